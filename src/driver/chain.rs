@@ -1,0 +1,17 @@
+//! The pointer chain that the `link` kernel builds and the `chase` kernel follows.
+
+use crate::units::Bytes;
+
+/// Each node has a cache line to itself.
+pub const NODE_SIZE: Bytes = Bytes(128);
+
+/// How many nodes a buffer holds: a power of two, so that the chain visits them all.
+pub fn nodes_in(size: Bytes) -> u64 {
+    1 << (size.0 / NODE_SIZE.0).max(1).ilog2()
+}
+
+/// The node reached from `start` after `steps`. Must match `link` in `assets/kernels/kernels.cu`.
+pub fn follow(start: u64, steps: u64, nodes: u64) -> u64 {
+    let next = |node: u64| node.wrapping_mul(1_664_525).wrapping_add(1_013_904_223) & (nodes - 1);
+    (0..steps).fold(start, |node, _| next(node))
+}

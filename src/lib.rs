@@ -1,0 +1,11 @@
+//! The code behind the `gpulinktop` command.
+//!
+//! The product's interface is its command line and its formats. These modules are public only so
+//! that the tests and benchmarks can reach them, and may change in any release.
+
+#[doc(hidden)]
+pub mod driver;
+#[doc(hidden)]
+pub mod sample;
+#[doc(hidden)]
+pub mod units;

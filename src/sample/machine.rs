@@ -1,0 +1,329 @@
+//! What stays the same from frame to frame: the GPUs and how they are wired.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Missing, Reading, Text, keywords};
+use crate::units::{Moment, Rate, nanos};
+
+/// A GPU's index as nvidia-smi counts them. CUDA's order may differ.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct GpuId(pub u32);
+
+impl fmt::Display for GpuId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("gpu{}", self.0))
+    }
+}
+
+/// A NUMA node's number.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct NodeId(pub u32);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A PCI address, spelt as sysfs does: `0000:3b:00.0`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BusId(Text);
+
+impl BusId {
+    /// Reads NVML's, sysfs's and lspci's spellings. The all-F placeholder is not an address.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (rest, function) = text.trim().rsplit_once('.')?;
+        let mut parts = rest.rsplitn(3, ':');
+        let device = u8::from_str_radix(parts.next()?, 16).ok().filter(|device| *device < 32)?;
+        let bus = u8::from_str_radix(parts.next()?, 16).ok()?;
+        let domain = u32::from_str_radix(parts.next().unwrap_or("0"), 16).ok()?;
+        let function = u8::from_str_radix(function, 16).ok()?;
+        Some(Self(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}").into()))
+    }
+}
+
+impl fmt::Display for BusId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+keywords! {
+    pub enum Source { Live = "live", Demo = "demo", Replay = "replay" }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub source: Source,
+    /// Stays true when a demo's recording is replayed.
+    pub simulated: bool,
+    /// The time of day at `Moment::START`.
+    pub started: Timestamp,
+    #[serde(with = "nanos")]
+    pub interval: Duration,
+    pub host: HostInfo,
+    pub gpus: Vec<Arc<GpuInfo>>,
+}
+
+impl Machine {
+    pub fn gpu(&self, id: GpuId) -> Option<&GpuInfo> {
+        self.gpus.iter().find(|gpu| gpu.id == id).map(Arc::as_ref)
+    }
+
+    pub fn ids(&self) -> Vec<GpuId> {
+        self.gpus.iter().map(|gpu| gpu.id).collect()
+    }
+
+    pub fn time_of(&self, moment: Moment) -> Timestamp {
+        self.started.checked_add(moment.since(Moment::START)).unwrap_or(Timestamp::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct HostInfo {
+    pub name: Text,
+    pub driver_version: Option<Text>,
+    pub virtual_machine: bool,
+    pub container: bool,
+    pub iommu: bool,
+    /// False in a PID namespace, where the driver's PIDs may mean other processes.
+    pub sees_all_processes: bool,
+    pub nodes: Vec<NumaNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NumaNode {
+    pub id: NodeId,
+    /// As sysfs lists them: `0-31,64-95`. Empty for a node of memory alone.
+    pub cpus: Text,
+    pub has_memory: bool,
+}
+
+/// A PCIe link's generation and lane count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PcieLink {
+    pub generation: u32,
+    pub width: u32,
+}
+
+impl PcieLink {
+    /// Refuses values that no link has, such as the width 0 of an emulated bridge.
+    pub fn checked(generation: u32, width: u32) -> Reading<Self> {
+        let possible = (1..=7).contains(&generation) && (1..=32).contains(&width);
+        possible.then_some(Self { generation, width }).ok_or(Missing::Failed)
+    }
+
+    /// The signalling rate less line coding, in one direction.
+    pub fn ceiling(self) -> Rate {
+        let per_lane = match self.generation {
+            0 | 1 => 0.25,
+            2 => 0.5,
+            // 128b/130b coding up to Gen5, then flits with 242 useful bytes in 256.
+            generation @ 3..=5 => f64::from(1_u32 << (generation - 3)) * 128.0 / 130.0,
+            generation => f64::from(1_u32 << (generation.min(7) - 3)) * 242.0 / 256.0,
+        };
+        Rate::gb(per_lane * f64::from(self.width))
+    }
+
+    /// What two ends can agree on.
+    pub fn common(self, other: Self) -> Self {
+        Self {
+            generation: self.generation.min(other.generation),
+            width: self.width.min(other.width),
+        }
+    }
+}
+
+impl fmt::Display for PcieLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("Gen{} x{}", self.generation, self.width))
+    }
+}
+
+/// One PCIe link on the way from the CPU to a GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hop {
+    /// The port at the link's upper end.
+    pub port: BusId,
+    /// The best generation, at the width that the link trained to.
+    pub link: Reading<PcieLink>,
+    /// What both ends are capable of.
+    pub best: Reading<PcieLink>,
+}
+
+/// The chip-to-chip link that Grace systems use in place of PCIe.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct C2c {
+    pub links: u32,
+    pub ceiling: Reading<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FarEnd {
+    Gpu(GpuId),
+    Switch,
+    Cpu,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkInfo {
+    pub link: u32,
+    pub active: bool,
+    pub version: Reading<Text>,
+    /// Payload in one direction, with line coding taken off.
+    pub speed: Reading<Rate>,
+    pub far_end: FarEnd,
+    pub far_bus_id: Option<BusId>,
+}
+
+keywords! {
+    /// What two GPUs' PCIe paths have in common, nearest first, by nvidia-smi's names.
+    pub enum Closeness { Switch = "pix", Switches = "pxb", HostBridge = "phb", Node = "node", System = "sys" }
+}
+
+keywords! {
+    /// The driver's answer on direct access between two GPUs.
+    pub enum PeerAccess {
+        Allowed = "allowed",
+        Chipset = "chipset-not-supported",
+        Gpu = "gpu-not-supported",
+        Topology = "topology-not-supported",
+        Disabled = "disabled-by-registry-key",
+        Refused = "not-supported",
+    }
+}
+
+impl PeerAccess {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Chipset => "the chipset is not supported",
+            Self::Gpu => "the GPU is not supported",
+            Self::Topology => "the PCIe topology is not supported",
+            Self::Disabled => "it is disabled by a driver registry key",
+            Self::Refused => "it is not supported",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PeerInfo {
+    pub gpu: GpuId,
+    pub closeness: Reading<Closeness>,
+    pub access: Reading<PeerAccess>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuInfo {
+    pub id: GpuId,
+    pub uuid: Option<Text>,
+    pub name: Option<Text>,
+    pub bus_id: Option<BusId>,
+    /// The major CUDA compute capability: 9 for Hopper.
+    pub compute_major: Option<u32>,
+    /// The best link that both the card and its slot can train to.
+    pub best_link: Reading<PcieLink>,
+    pub c2c: Option<C2c>,
+    /// Reads and writes together.
+    pub vram_peak: Reading<Rate>,
+    pub node: Option<NodeId>,
+    /// From the root port down; the last is the GPU's own link. Empty where sysfs shows none.
+    pub hops: Vec<Hop>,
+    /// Every NVLink that the GPU has, up or not. An error where the driver would not say.
+    pub links: Reading<Vec<LinkInfo>>,
+    pub peers: Vec<PeerInfo>,
+    pub mig: bool,
+}
+
+impl GpuInfo {
+    /// A GPU that has not answered.
+    pub fn silent(id: GpuId, why: Missing) -> Self {
+        Self {
+            id,
+            uuid: None,
+            name: None,
+            bus_id: None,
+            compute_major: None,
+            best_link: Err(why),
+            c2c: None,
+            vram_peak: Err(why),
+            node: None,
+            hops: Vec::new(),
+            links: Err(why),
+            peers: Vec::new(),
+            mig: false,
+        }
+    }
+
+    pub fn full_name(&self) -> &str {
+        self.name.as_deref().unwrap_or("unknown")
+    }
+
+    /// `H100` for `NVIDIA H100 80GB HBM3`.
+    pub fn short_name(&self) -> &str {
+        let mut words = self.full_name().split([' ', '-']);
+        words.find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or(self.full_name())
+    }
+
+    pub fn all_links(&self) -> &[LinkInfo] {
+        self.links.as_deref().unwrap_or_default()
+    }
+
+    pub fn active_links(&self) -> impl Iterator<Item = &LinkInfo> {
+        self.all_links().iter().filter(|link| link.active)
+    }
+
+    pub fn peer(&self, other: GpuId) -> Option<&PeerInfo> {
+        self.peers.iter().find(|peer| peer.gpu == other)
+    }
+
+    /// Whether the link leads to a switch. Blackwell and VMs do not name the far end, but a
+    /// bridge always names its GPU, so an unnamed end is taken for a switch.
+    pub fn is_switched(link: &LinkInfo) -> bool {
+        matches!(link.far_end, FarEnd::Switch | FarEnd::Unknown)
+    }
+
+    /// The active links that carry traffic to `other`.
+    pub fn links_to<'a>(&'a self, other: &Self) -> Vec<&'a LinkInfo> {
+        let direct: Vec<_> =
+            self.active_links().filter(|link| link.far_end == FarEnd::Gpu(other.id)).collect();
+        if !direct.is_empty() {
+            return direct;
+        }
+        let theirs = other.active_links().filter(|link| Self::is_switched(link)).count();
+        self.active_links().filter(|link| Self::is_switched(link)).take(theirs).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bus_ids_read_alike_in_every_spelling() {
+        for text in ["00000000:3B:00.0", "0000:3b:00.0", " 3b:00.0"] {
+            assert_eq!(BusId::parse(text).unwrap().to_string(), "0000:3b:00.0");
+        }
+        assert_eq!(BusId::parse("FFFFFFFF:FF:FF.0"), None);
+        assert_eq!(BusId::parse("pci0000:00"), None);
+    }
+
+    #[test]
+    fn pcie_ceilings_match_the_specification() {
+        let ceilings =
+            [1, 3, 4, 5, 6].map(|generation| PcieLink { generation, width: 16 }.ceiling().figure());
+        assert_eq!(ceilings, ["4.0", "15.8", "31.5", "63.0", "121"]);
+    }
+}

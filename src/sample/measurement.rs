@@ -1,0 +1,105 @@
+//! The results of experiments.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FlowStatus, PcieLink, Place, Route, Text, keywords};
+use crate::units::{Moment, Rate};
+
+keywords! {
+    pub enum Basis { Counters = "counters", Configured = "configured" }
+}
+
+keywords! {
+    /// What counters can tell apart.
+    pub enum Wire { Pcie = "pcie", C2c = "c2c", Nvlink = "nvlink", Vram = "vram" }
+}
+
+impl Wire {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pcie => "PCIe",
+            Self::C2c => "C2C",
+            Self::Nvlink => "NVLink",
+            Self::Vram => "VRAM",
+        }
+    }
+}
+
+/// A flow's route, and how it is known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub route: Route,
+    pub basis: Basis,
+    /// The wire whose counters moved with the flow, if they tell.
+    pub wire: Option<Wire>,
+    /// What the counters on that route saw, from all senders together.
+    pub seen: Option<Rate>,
+    /// The counters saw much more than this program sent.
+    pub contended: bool,
+}
+
+/// The range that healthy hardware reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expected {
+    pub low: Rate,
+    pub high: Rate,
+    /// Worked out from the link's ceiling, since nothing is published for this GPU.
+    pub from_link: bool,
+}
+
+keywords! {
+    pub enum Verdict { Normal = "normal", Slow = "slow", Inconclusive = "inconclusive", Corrupt = "corrupt" }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub ceiling: Option<Rate>,
+    pub expected: Option<Expected>,
+    /// `None` where nothing is known to expect.
+    pub verdict: Option<Verdict>,
+    /// Why it is inconclusive.
+    pub reason: Option<Text>,
+}
+
+/// One flow of one experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub at: Moment,
+    pub experiment: Text,
+    /// What sets it apart within the experiment: `pinned`, `alone`, `peer off`.
+    pub case: Text,
+    pub from: Place,
+    pub to: Place,
+    /// The flow as it ended.
+    pub flow: FlowStatus,
+    /// How many flows ran together.
+    pub concurrent: usize,
+    /// The median. `None` for latency and allocation results, and after a failure.
+    pub rate: Option<Rate>,
+    pub seconds_per_op: Option<f64>,
+    /// The interquartile range as a share of the median.
+    pub spread: Option<f64>,
+    pub samples: usize,
+    pub proof: Proof,
+    pub judgement: Judgement,
+    /// The GPU's PCIe link while the copy ran.
+    pub link: Option<PcieLink>,
+}
+
+impl Measurement {
+    pub fn time_per_op(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.seconds_per_op?).ok()
+    }
+}
+
+/// The end of an experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub at: Moment,
+    pub experiment: Text,
+    /// What the figures say, or why it did not run.
+    pub sentence: Text,
+    pub skipped: bool,
+}

@@ -1,0 +1,284 @@
+//! Load specs: `FROM:TO[,option...]` and `alloc:GPU[,option...]`.
+
+mod parse;
+mod sense;
+mod spell;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{GpuId, NodeId, Place, keywords};
+use crate::units::{Bytes, Rate};
+
+/// Loads end by themselves, since tmux keeps a terminal alive after its user has gone.
+pub const DEFAULT_DURATION: Duration = Duration::from_mins(5);
+pub const MAX_SPEC_LENGTH: usize = 512;
+pub const MAX_STREAMS: u32 = 32;
+pub const MAX_BUFFERS: u32 = 4096;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum LoadSpec {
+    Copy(CopySpec),
+    Alloc(AllocSpec),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    One(Place),
+    All,
+}
+
+impl Endpoint {
+    pub const HOST: Self = Self::One(Place::Host);
+
+    fn places(self, gpus: &[GpuId]) -> Vec<Place> {
+        match self {
+            Self::One(place) => vec![place],
+            Self::All => gpus.iter().copied().map(Place::Gpu).collect(),
+        }
+    }
+}
+
+impl From<GpuId> for Endpoint {
+    fn from(id: GpuId) -> Self {
+        Self::One(Place::Gpu(id))
+    }
+}
+
+keywords! {
+    /// The kind of memory on the host's side.
+    #[derive(Default)]
+    pub enum HostMemory {
+        #[default]
+        Pinned = "pinned",
+        Pageable = "pageable",
+        /// Fresh pages for every copy.
+        Untouched = "untouched",
+        Registered = "registered",
+        WriteCombined = "write-combined",
+        /// Managed memory, moved by page faults.
+        Managed = "managed",
+        /// Managed memory, moved by prefetching.
+        Prefetch = "prefetch",
+    }
+}
+
+impl HostMemory {
+    pub fn is_page_locked(self) -> bool {
+        matches!(self, Self::Pinned | Self::Registered | Self::WriteCombined)
+    }
+
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Managed | Self::Prefetch)
+    }
+}
+
+keywords! {
+    #[derive(Default)]
+    pub enum Engine {
+        #[default]
+        Dma = "dma",
+        Kernel = "kernel",
+        /// A kernel that reads the source in place and stores no copy.
+        Read = "read",
+        /// One thread following pointers through the source, which times a single access.
+        Chase = "chase",
+    }
+}
+
+keywords! {
+    /// Which of two GPUs does the work.
+    pub enum Side { Source = "src", Destination = "dst" }
+}
+
+keywords! {
+    #[derive(Default)]
+    pub enum Peer { #[default] Auto = "auto", On = "on", Off = "off" }
+}
+
+keywords! {
+    #[derive(Default)]
+    pub enum Allocator { #[default] Plain = "plain", Pool = "pool", Vmm = "vmm" }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Burst {
+    pub on: Duration,
+    pub off: Duration,
+}
+
+/// How long a load runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    For(Duration),
+    Forever,
+}
+
+impl Default for Lifetime {
+    fn default() -> Self {
+        Self::For(DEFAULT_DURATION)
+    }
+}
+
+/// A pool's release threshold: what it may keep when its buffers are free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Keep(pub Bytes);
+
+impl Keep {
+    pub const ALL: Self = Self(Bytes(u64::MAX));
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopySpec {
+    pub from: Endpoint,
+    pub to: Endpoint,
+    pub both: bool,
+    pub size: Option<Bytes>,
+    pub memory: HostMemory,
+    pub engine: Engine,
+    pub by: Side,
+    pub peer: Peer,
+    pub numa: Option<NodeId>,
+    pub streams: u32,
+    pub rate: Option<Rate>,
+    pub burst: Option<Burst>,
+    pub lifetime: Lifetime,
+}
+
+impl CopySpec {
+    pub fn new(from: impl Into<Endpoint>, to: impl Into<Endpoint>) -> Self {
+        let (from, to) = (from.into(), to.into());
+        Self {
+            from,
+            to,
+            both: false,
+            size: None,
+            // Two host buffers involve no GPU, so there is nothing to pin them for.
+            memory: if (from, to) == (Endpoint::HOST, Endpoint::HOST) {
+                HostMemory::Pageable
+            } else {
+                HostMemory::Pinned
+            },
+            engine: Engine::Dma,
+            by: Side::Source,
+            peer: Peer::Auto,
+            numa: None,
+            streams: 1,
+            rate: None,
+            burst: None,
+            lifetime: Lifetime::default(),
+        }
+    }
+
+    /// Whether the destination's GPU does the work: reading in place is always done by the reader.
+    pub fn pulls(&self) -> bool {
+        self.by == Side::Destination || matches!(self.engine, Engine::Read | Engine::Chase)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AllocSpec {
+    pub on: Endpoint,
+    pub size: Option<Bytes>,
+    pub count: u32,
+    pub allocator: Allocator,
+    pub keep: Keep,
+    pub lifetime: Lifetime,
+}
+
+impl AllocSpec {
+    /// Not a multiple of a pool's 32 MiB step even when 64 are held, like most real sizes.
+    pub const DEFAULT_SIZE: Bytes = Bytes(10_000_000);
+
+    pub fn new(on: impl Into<Endpoint>) -> Self {
+        Self {
+            on: on.into(),
+            size: None,
+            count: 64,
+            allocator: Allocator::Plain,
+            keep: Keep(Bytes::ZERO),
+            lifetime: Lifetime::default(),
+        }
+    }
+}
+
+impl LoadSpec {
+    pub fn as_copy(&self) -> Option<&CopySpec> {
+        match self {
+            Self::Copy(copy) => Some(copy),
+            Self::Alloc(_) => None,
+        }
+    }
+
+    pub fn size(&self) -> Option<Bytes> {
+        match self {
+            Self::Copy(copy) => copy.size,
+            Self::Alloc(alloc) => alloc.size,
+        }
+    }
+
+    pub fn lifetime(&self) -> Lifetime {
+        match self {
+            Self::Copy(copy) => copy.lifetime,
+            Self::Alloc(alloc) => alloc.lifetime,
+        }
+    }
+
+    /// Whether its figure is a rate, rather than a time per operation.
+    pub fn moves_payload(&self) -> bool {
+        self.as_copy().is_some_and(|copy| copy.engine != Engine::Chase)
+    }
+
+    pub fn endpoints(&self) -> (Endpoint, Endpoint) {
+        match self {
+            Self::Copy(copy) => (copy.from, copy.to),
+            Self::Alloc(alloc) => (alloc.on, alloc.on),
+        }
+    }
+
+    /// The two ends, unless one of them is `all`.
+    pub fn single_pair(&self) -> Option<(Place, Place)> {
+        match self.endpoints() {
+            (Endpoint::One(from), Endpoint::One(to)) => Some((from, to)),
+            _ => None,
+        }
+    }
+
+    /// Every flow's two ends, where `all` stands for `gpus`.
+    pub fn flows(&self, gpus: &[GpuId]) -> Vec<(Place, Place)> {
+        let copy = match self {
+            Self::Copy(copy) => copy,
+            Self::Alloc(alloc) => {
+                return alloc.on.places(gpus).into_iter().map(|gpu| (gpu, gpu)).collect();
+            }
+        };
+        // `all:all` holds both directions already.
+        let mirrored = copy.both && copy.from != copy.to;
+        let mut flows = Vec::new();
+        for from in copy.from.places(gpus) {
+            for to in copy.to.places(gpus) {
+                if from != to || self.single_pair().is_some() {
+                    flows.push((from, to));
+                    flows.extend(mirrored.then_some((to, from)));
+                }
+            }
+        }
+        flows
+    }
+}
+
+impl From<CopySpec> for LoadSpec {
+    fn from(copy: CopySpec) -> Self {
+        Self::Copy(copy)
+    }
+}
+
+impl From<AllocSpec> for LoadSpec {
+    fn from(alloc: AllocSpec) -> Self {
+        Self::Alloc(alloc)
+    }
+}
