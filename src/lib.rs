@@ -4,7 +4,11 @@
 //! that the tests and benchmarks can reach them, and may change in any release.
 
 #[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
 pub mod driver;
+#[doc(hidden)]
+pub mod model;
 #[doc(hidden)]
 pub mod sample;
 #[doc(hidden)]

@@ -74,6 +74,17 @@ keywords! {
     pub enum GpuStatus { Ok = "ok", Stale = "stale", Lost = "lost" }
 }
 
+impl GpuStatus {
+    /// Why nothing can be read from a GPU in this state.
+    pub fn missing(self) -> Option<Missing> {
+        match self {
+            Self::Ok => None,
+            Self::Stale => Some(Missing::Stale),
+            Self::Lost => Some(Missing::Lost),
+        }
+    }
+}
+
 keywords! {
     pub enum LinkState { Active = "active", Asleep = "asleep", Inactive = "inactive" }
 }
@@ -229,7 +240,7 @@ pub struct GpuFrame {
 impl GpuFrame {
     /// A frame for a GPU that is not answering.
     pub fn silent(id: GpuId, status: GpuStatus, at: Moment) -> Self {
-        let why = if status == GpuStatus::Lost { Missing::Lost } else { Missing::Stale };
+        let why = status.missing().unwrap_or(Missing::Gap);
         Self {
             id,
             status,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Missing, Reading, Text, keywords};
+use super::{Missing, Reading, Route, Text, keywords};
 use crate::units::{Moment, Rate, nanos};
 
 /// A GPU's index as nvidia-smi counts them. CUDA's order may differ.
@@ -293,6 +293,19 @@ impl GpuInfo {
     /// bridge always names its GPU, so an unnamed end is taken for a switch.
     pub fn is_switched(link: &LinkInfo) -> bool {
         matches!(link.far_end, FarEnd::Switch | FarEnd::Unknown)
+    }
+
+    pub fn host_route(&self) -> Route {
+        if self.c2c.is_some() { Route::C2c } else { Route::Pcie }
+    }
+
+    /// The route to another GPU, with peer access on (`direct`) or off.
+    pub fn route_to(&self, other: &Self, direct: bool) -> Route {
+        match (direct, self.links_to(other).is_empty()) {
+            (false, _) => Route::ViaHost,
+            (true, true) => Route::PciePeer,
+            (true, false) => Route::Nvlink,
+        }
     }
 
     /// The active links that carry traffic to `other`.

@@ -4,6 +4,7 @@
 //! renamed or removed.
 
 mod event;
+mod experiment;
 mod flow;
 mod frame;
 mod keyword;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Event, EventKind};
+pub use experiment::{Experiment, Focus, Progress};
 pub use flow::{
     AllocStats, Failure, FailureKind, FlowState, FlowStatus, LoadId, Loads, OwnMemory, Place,
     PoolUse, Route,

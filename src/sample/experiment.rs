@@ -1,0 +1,69 @@
+//! The experiments that `bench` and the Lab offer.
+
+use super::{GpuId, keywords};
+use crate::units::Bytes;
+
+keywords! {
+    pub enum Experiment {
+        Quick = "quick",
+        Matrix = "matrix",
+        Route = "route",
+        Sizes = "sizes",
+        Memory = "memory",
+        FirstTouch = "first-touch",
+        Managed = "managed",
+        Numa = "numa",
+        Engines = "engines",
+        Contention = "contention",
+        Pool = "pool",
+        Latency = "latency",
+    }
+}
+
+impl Experiment {
+    /// The name under which the doctor's test copies are reported.
+    pub const DOCTOR: &str = "doctor";
+    /// The name under which a user's own specs are reported.
+    pub const CUSTOM: &str = "load";
+    /// The two cases of `route`, in the order that they run.
+    pub const PEER_ON: &str = "peer access on";
+    pub const PEER_OFF: &str = "peer access off";
+
+    pub fn question(self) -> &'static str {
+        match self {
+            Self::Quick => "In, out, both ways and inside each GPU: is it normal?",
+            Self::Matrix => "How fast is every GPU pair, one way and both ways?",
+            Self::Route => "NVLink, direct PCIe or through the host?",
+            Self::Sizes => "What does a copy cost, and which size reaches 90%?",
+            Self::Memory => "Pinned, registered, write-combined or pageable?",
+            Self::FirstTouch => "Why is the first copy into fresh memory slow?",
+            Self::Managed => "Page faults, prefetch or an explicit copy?",
+            Self::Numa => "Does the host buffer's NUMA node matter?",
+            Self::Engines => "Copy engine or kernel? Copy, or read in place?",
+            Self::Contention => "What do GPUs lose when they copy together?",
+            Self::Pool => "Does a pool's release threshold matter?",
+            Self::Latency => "How long does a small copy or one access take?",
+        }
+    }
+}
+
+/// Where an experiment that needs only one GPU or one pair runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Focus {
+    /// The first GPU if `None`.
+    pub gpu: Option<GpuId>,
+    /// Its best-connected peer if `None`.
+    pub peer: Option<GpuId>,
+    /// For `route`.
+    pub size: Option<Bytes>,
+}
+
+/// How far a run of experiments has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub experiment: String,
+    pub done: usize,
+    pub total: usize,
+    /// The load being measured.
+    pub step: String,
+}
