@@ -41,14 +41,14 @@ fn wire_of(route: Route) -> Option<Wire> {
     }
 }
 
-struct Counters<'a> {
+struct Counters<'a, 't> {
     machine: &'a Machine,
-    traffic: &'a dyn Fn(GpuId) -> Option<&'a Traffic>,
+    traffic: &'a dyn Fn(GpuId) -> Option<&'t Traffic>,
     flow: &'a Sent,
     all: &'a [Sent],
 }
 
-impl Counters<'_> {
+impl Counters<'_, '_> {
     /// What `gpu` counted on `wire`, and whether those counters face `other` alone.
     fn seen(&self, gpu: GpuId, other: Place, wire: Wire) -> Option<(Duplex<Rate>, bool)> {
         let traffic = (self.traffic)(gpu)?;
@@ -126,11 +126,11 @@ impl Counters<'_> {
 }
 
 /// `all` is every flow of ours in that span, `flow` included.
-pub fn prove<'a>(
-    machine: &'a Machine,
-    flow: &'a Sent,
-    all: &'a [Sent],
-    traffic: &'a dyn Fn(GpuId) -> Option<&'a Traffic>,
+pub fn prove<'t>(
+    machine: &Machine,
+    flow: &Sent,
+    all: &[Sent],
+    traffic: &dyn Fn(GpuId) -> Option<&'t Traffic>,
 ) -> Proof {
     let configured = Proof {
         route: flow.route,

@@ -172,6 +172,8 @@ pub struct C2c {
 #[serde(rename_all = "kebab-case")]
 pub enum FarEnd {
     Gpu(GpuId),
+    /// A GPU that this container or VM is not shown.
+    HiddenGpu,
     Switch,
     Cpu,
     Unknown,
