@@ -4,6 +4,8 @@
 //! that the tests and benchmarks can reach them, and may change in any release.
 
 #[doc(hidden)]
+pub mod collect;
+#[doc(hidden)]
 pub mod doctor;
 #[doc(hidden)]
 pub mod driver;

@@ -30,8 +30,10 @@ impl Account {
         // The list and the total are separate calls, so the list can briefly exceed the total.
         let processes = held_by(false).min(memory.used);
         let own = held_by(true).min(memory.used - processes);
-        let buffers = loads.own.iter().find(|own| own.gpu == frame.id).map(|own| own.buffers);
-        let own_buffers = buffers.unwrap_or_default().min(own);
+        let buffers = loads.own.iter().find(|held| held.gpu == frame.id);
+        let own_buffers = buffers
+            .map(|held| held.buffers.min(own - held.context.unwrap_or_default()))
+            .unwrap_or_default();
         Ok(Self {
             total: memory.total,
             reserved: memory.reserved,

@@ -85,10 +85,10 @@ pub(super) fn process_events(frame: &Frame, earlier: &GpuFrame, later: &GpuFrame
             (None, Ok(used)) => note(process, format!("started with {used}")),
             (None, Err(_)) => note(process, "started".to_owned()),
             (Some(Ok(was)), Ok(is)) if is - was >= LARGE_CHANGE => {
-                note(process, format!("allocated {}", is - was))
+                note(process, format!("allocated {}", is - was));
             }
             (Some(Ok(was)), Ok(is)) if was - is >= LARGE_CHANGE => {
-                note(process, format!("freed {}", was - is))
+                note(process, format!("freed {}", was - is));
             }
             _ => {}
         }

@@ -215,7 +215,9 @@ impl Model {
         }
         self.flows = flows::views(&self.machine, &self.gpus, &frame.loads.flows, &self.flows);
         self.has_frame = true;
-        events.iter().for_each(|event| self.journal.add(event.clone()));
+        for event in &events {
+            self.journal.add(event.clone());
+        }
         events
     }
 }

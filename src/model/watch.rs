@@ -136,10 +136,10 @@ fn state_changes(earlier: &GpuFrame, later: &GpuFrame) -> Vec<String> {
     for (was, is) in earlier.links.iter().zip(&later.links) {
         match (was.state, is.state) {
             (Ok(LinkState::Active | LinkState::Asleep), Ok(LinkState::Inactive)) => {
-                news.push(format!("NVLink {} went down", is.link))
+                news.push(format!("NVLink {} went down", is.link));
             }
             (Ok(LinkState::Inactive), Ok(LinkState::Active)) => {
-                news.push(format!("NVLink {} came up", is.link))
+                news.push(format!("NVLink {} came up", is.link));
             }
             _ => {}
         }

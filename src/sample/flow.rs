@@ -230,6 +230,9 @@ impl FlowStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnMemory {
     pub gpu: GpuId,
+    /// What the context took when it was made, where the driver tells.
+    pub context: Option<Bytes>,
+    /// At their fullest: an allocation load's buffers come and go.
     pub buffers: Bytes,
 }
 

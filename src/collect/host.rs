@@ -1,0 +1,36 @@
+//! Facts about the host.
+
+use crate::driver::{Host, numa_nodes, read_kib_field};
+use crate::sample::{HostInfo, NodeMemory, NumaNode};
+
+/// The kernel gives the first PID namespace this fixed inode.
+const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+pub fn describe(host: &dyn Host) -> HostInfo {
+    let exists = |path: &str| host.read(path).is_some();
+    let sees_all_processes =
+        host.read_link("/proc/self/ns/pid").as_deref() == Some(FIRST_PID_NAMESPACE);
+    HostInfo {
+        name: host.read("/proc/sys/kernel/hostname").unwrap_or_default().into(),
+        driver_version: None,
+        virtual_machine: host
+            .read("/proc/cpuinfo")
+            .is_some_and(|cpus| cpus.contains(" hypervisor")),
+        container: !sees_all_processes || exists("/.dockerenv") || exists("/run/.containerenv"),
+        iommu: !host.list("/sys/class/iommu").is_empty(),
+        sees_all_processes,
+        nodes: numa_nodes(host),
+    }
+}
+
+pub fn node_memory(host: &dyn Host, nodes: &[NumaNode]) -> Vec<NodeMemory> {
+    let read = |node: &NumaNode| {
+        let text = host.read(&format!("/sys/devices/system/node/node{}/meminfo", node.id))?;
+        Some(NodeMemory {
+            node: node.id,
+            total: read_kib_field(&text, "MemTotal")?,
+            free: read_kib_field(&text, "MemFree")?,
+        })
+    };
+    nodes.iter().filter(|node| node.has_memory).filter_map(read).collect()
+}
