@@ -1,0 +1,54 @@
+//! What a recording may ask of the program that reads it.
+
+use std::collections::BTreeSet;
+
+use crate::sample::{GpuFrame, GpuInfo, Record};
+use crate::units::Bytes;
+
+pub const LONGEST_RECORD: Bytes = Bytes::mib(8);
+/// The writer starts a new chunk once this much text is in the current one.
+pub const FULL_CHUNK: Bytes = Bytes::mib(16);
+/// The decompressor's window is at most 2 to this power, which is what `zstd -19` uses.
+pub const WINDOW_LOG: u32 = 23;
+/// Keeps the list of chunks under 50 MiB. A busy day has a few thousand.
+pub const MOST_MARKERS: usize = 500_000;
+
+const MOST_GPUS: usize = 256;
+const MOST_LINKS: usize = 128;
+const MOST_HOPS: usize = 32;
+const MOST_XIDS: usize = 256;
+const MOST_FLOWS: usize = 16_384;
+
+/// The most text that `compressed` bytes of one chunk may hold.
+pub fn longest_chunk(compressed: Bytes) -> Bytes {
+    FULL_CHUNK * 2 + compressed * 1000
+}
+
+/// Whether a record could describe a machine, so that the work it causes is bounded.
+pub fn is_possible(record: &Record) -> bool {
+    match record {
+        Record::Machine(machine) => {
+            let fits = |gpu: &GpuInfo| {
+                gpu.all_links().len() <= MOST_LINKS
+                    && gpu.hops.len() <= MOST_HOPS
+                    && gpu.peers.len() <= MOST_GPUS
+            };
+            let distinct: BTreeSet<_> = machine.ids().into_iter().collect();
+            machine.gpus.len() <= MOST_GPUS
+                && distinct.len() == machine.gpus.len()
+                && machine.gpus.iter().all(|gpu| fits(gpu))
+        }
+        Record::Frame(frame) => {
+            let fits = |gpu: &GpuFrame| {
+                gpu.links.len() <= MOST_LINKS
+                    && gpu.links.iter().all(|link| (link.link as usize) < MOST_LINKS)
+                    && gpu.xids.as_ref().map_or(0, Vec::len) <= MOST_XIDS
+            };
+            frame.gpus.len() <= MOST_GPUS
+                && frame.loads.flows.len() <= MOST_FLOWS
+                && frame.gpus.iter().all(fits)
+        }
+        Record::Event(event) => event.gpus.len() <= MOST_GPUS,
+        Record::Result(_) | Record::Conclusion(_) => true,
+    }
+}

@@ -1,0 +1,73 @@
+//! Takes out of records whatever names a machine or a person.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::sample::{EventKind, Frame, Identity, Machine, Record, Text};
+
+const REDACTED: &str = "redacted";
+const MOST_ALIASES: usize = 4096;
+
+/// Users and jobs get numbered aliases, so that it still shows which processes belong together.
+#[derive(Debug, Default)]
+pub struct Redactor {
+    aliases: HashMap<Text, Text>,
+}
+
+impl Redactor {
+    pub fn redact(&mut self, mut record: Record) -> Record {
+        match &mut record {
+            Record::Machine(machine) => redact_machine(Arc::make_mut(machine)),
+            Record::Frame(frame) => self.redact_frame(Arc::make_mut(frame)),
+            Record::Event(event) if event.kind == EventKind::Memory => {
+                event.text = without_program(&event.text);
+            }
+            Record::Event(_) | Record::Result(_) | Record::Conclusion(_) => {}
+        }
+        record
+    }
+
+    fn redact_frame(&mut self, frame: &mut Frame) {
+        for gpu in &mut frame.gpus {
+            let listed = gpu.processes.iter_mut().flatten();
+            let listed = listed.filter_map(|process| process.identity.as_mut());
+            for identity in listed.chain(gpu.holders.iter_mut().map(|held| &mut held.identity)) {
+                *identity = Arc::new(Identity {
+                    user: identity.user.as_ref().map(|user| self.alias(user)),
+                    command: identity.command.as_ref().map(|_| REDACTED.into()),
+                    job: identity.job.as_ref().map(|job| self.alias(job)),
+                    start_ticks: identity.start_ticks,
+                    certain: identity.certain,
+                });
+            }
+        }
+    }
+
+    fn alias(&mut self, name: &Text) -> Text {
+        let number = self.aliases.len() + 1;
+        if number > MOST_ALIASES && !self.aliases.contains_key(name) {
+            return REDACTED.into();
+        }
+        let alias = self.aliases.entry(name.clone());
+        alias.or_insert_with(|| format!("{REDACTED}-{number}").into()).clone()
+    }
+}
+
+fn redact_machine(machine: &mut Machine) {
+    machine.host.name = REDACTED.into();
+    for gpu in machine.gpus.iter_mut().map(Arc::make_mut) {
+        gpu.uuid = gpu.uuid.as_ref().map(|_| format!("{REDACTED}-{}", gpu.id).into());
+    }
+}
+
+/// A memory event reads `PROGRAM PID what happened`, with `process` for a program not known.
+fn without_program(text: &Text) -> Text {
+    let starts_with_pid =
+        |text: &str| text.split(' ').next().is_some_and(|word| word.parse::<u32>().is_ok());
+    match text.split_once(' ') {
+        Some(("process", _)) => text.clone(),
+        Some((_, rest)) if starts_with_pid(rest) => format!("{REDACTED} {rest}").into(),
+        _ if starts_with_pid(text) => format!("{REDACTED} {text}").into(),
+        _ => REDACTED.into(),
+    }
+}

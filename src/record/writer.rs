@@ -1,0 +1,132 @@
+//! Lays records out as chunks, on the caller's thread.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use zstd::stream::write::Encoder;
+
+use super::limits::FULL_CHUNK;
+use super::line::{self, Header};
+use super::marker::{Kind, Marker};
+use crate::sample::Record;
+use crate::units::Moment;
+
+const LEVEL: i32 = 1;
+/// Enough to reach back to the frame before on large machines, which is what a frame resembles.
+const WINDOW_LOG: u32 = 20;
+const CHUNK_TIME: (Duration, Duration) = (Duration::from_secs(1), Duration::from_mins(1));
+const MOST_FRAMES: u32 = 120;
+
+struct Chunk {
+    encoder: Encoder<'static, Vec<u8>>,
+    start: Moment,
+    frames: u32,
+    text: usize,
+    /// Its events and results again, with their count, so that a seek need not decode its frames.
+    notes: BTreeMap<Kind, (u32, Vec<u8>)>,
+}
+
+impl Chunk {
+    /// Damage costs the rest of a chunk, so chunks stay short while the recording is.
+    fn is_due(&self, now: Moment, began: Moment) -> bool {
+        let time = (self.start.since(began) / 10).clamp(CHUNK_TIME.0, CHUNK_TIME.1);
+        now.since(self.start) >= time || self.frames >= MOST_FRAMES
+    }
+}
+
+fn encoder() -> io::Result<Encoder<'static, Vec<u8>>> {
+    let mut encoder = Encoder::new(Vec::new(), LEVEL)?;
+    encoder.include_checksum(true)?;
+    encoder.window_log(WINDOW_LOG)?;
+    Ok(encoder)
+}
+
+fn compressed(text: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = encoder()?;
+    encoder.set_pledged_src_size(Some(text.len() as u64))?;
+    encoder.write_all(text)?;
+    encoder.finish()
+}
+
+/// Every record is in `out`, and can be read back, by the time that `write` returns.
+pub struct Writer<W: Write> {
+    out: W,
+    /// The line that describes the machine, which opens every chunk.
+    machine: Vec<u8>,
+    chunk: Option<Chunk>,
+    began: Option<Moment>,
+    latest: Moment,
+    frames: u32,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        let marker = Marker::new(Kind::HEADER, 0, Moment::START).encode(b"");
+        out.write_all(&[marker, compressed(&Header::line()?)?].concat())?;
+        let latest = Moment::START;
+        Ok(Self { out, machine: Vec::new(), chunk: None, began: None, latest, frames: 0 })
+    }
+
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        let line = line::encode(record)?;
+        let Some(at) = record.at() else {
+            self.append(&line)?;
+            self.machine = line;
+            return Ok(());
+        };
+        self.latest = self.latest.max(at);
+        let began = *self.began.get_or_insert(at);
+        let is_frame = matches!(record, Record::Frame(_));
+        if self.chunk.as_ref().is_none_or(|chunk| {
+            chunk.text >= FULL_CHUNK.as_usize() || (is_frame && chunk.is_due(at, began))
+        }) {
+            self.open_chunk()?;
+        }
+        self.append(&line)?;
+        self.frames = self.frames.saturating_add(is_frame.into());
+        if let Some(chunk) = &mut self.chunk {
+            chunk.frames += u32::from(is_frame);
+            if let Some(kind) = Kind::of_note(record) {
+                let (count, text) = chunk.notes.entry(kind).or_default();
+                *count += 1;
+                text.extend(line);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        if self.chunk.is_none() {
+            self.open_chunk()?;
+        }
+        self.close_chunk()?;
+        self.out.write_all(&Marker::new(Kind::END, self.frames, self.latest).encode(b""))?;
+        Ok(self.out)
+    }
+
+    fn append(&mut self, line: &[u8]) -> io::Result<()> {
+        let Some(chunk) = &mut self.chunk else { return Ok(()) };
+        chunk.text += line.len();
+        chunk.encoder.write_all(line)?;
+        chunk.encoder.flush()?;
+        self.out.write_all(&std::mem::take(chunk.encoder.get_mut()))
+    }
+
+    fn open_chunk(&mut self) -> io::Result<()> {
+        self.close_chunk()?;
+        self.out.write_all(&Marker::new(Kind::CHUNK, self.frames, self.latest).encode(b""))?;
+        let (encoder, notes) = (encoder()?, BTreeMap::new());
+        self.chunk = Some(Chunk { encoder, start: self.latest, frames: 0, text: 0, notes });
+        self.append(&self.machine.clone())
+    }
+
+    fn close_chunk(&mut self) -> io::Result<()> {
+        let Some(chunk) = self.chunk.take() else { return Ok(()) };
+        let mut bytes = chunk.encoder.finish()?;
+        for (kind, (count, text)) in chunk.notes {
+            bytes.extend(Marker::new(kind, count, chunk.start).encode(&compressed(&text)?));
+        }
+        self.out.write_all(&bytes)
+    }
+}
