@@ -1,0 +1,57 @@
+//! CSV whose columns are paths into a tree of fields.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use super::field::{Field, write_all};
+
+/// Defuses whatever a spreadsheet would run, also where its locale splits cells at semicolons.
+fn inert(text: &str) -> String {
+    let defuse = |part: &str| {
+        let bare = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        let runs = bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        if runs { format!("'{part}") } else { part.to_owned() }
+    };
+    text.split_inclusive(';').map(defuse).collect()
+}
+
+fn cell(value: Option<&Value>) -> String {
+    match value {
+        None => String::new(),
+        Some(Value::String(text)) => inert(text),
+        Some(other) => other.to_string(),
+    }
+}
+
+/// A column is named by its path, with `_` for `.`.
+pub fn write(
+    out: &mut dyn Write,
+    columns: &[&str],
+    with_header: bool,
+    rows: impl Iterator<Item = Field>,
+) -> io::Result<()> {
+    // Built in memory, since the csv crate would wrap a closed pipe's error in another kind.
+    let mut table = csv::Writer::from_writer(Vec::new());
+    if with_header {
+        table.write_record(columns.iter().map(|path| path.replace('.', "_")))?;
+    }
+    for row in rows {
+        table.write_record(columns.iter().map(|path| cell(row.get(path))))?;
+    }
+    write_all(out, table.into_inner().map_err(csv::IntoInnerError::into_error)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formulas_are_defused_and_other_text_is_left_alone() {
+        for text in ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "\"=1"] {
+            assert_eq!(inert(text), format!("'{text}"));
+        }
+        assert_eq!(inert("H100;=1+1; ok"), "H100;'=1+1; ok");
+        assert_eq!(inert("gpu0:gpu1,size=1GiB"), "gpu0:gpu1,size=1GiB");
+    }
+}

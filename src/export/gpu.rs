@@ -1,0 +1,229 @@
+//! A GPU's fields.
+
+use super::field::{Field, object};
+use crate::model::{Gpu, Model};
+use crate::sample::{
+    FarEnd, Hop, Identity, LinkFrame, LinkInfo, LinkState, Memory, Missing, PcieLink, Process,
+    Reading,
+};
+
+/// Why a fact that the driver gives once is missing.
+fn unsaid(gpu: &Gpu) -> Missing {
+    gpu.frame.status.missing().unwrap_or(Missing::Unsupported)
+}
+
+/// What names a GPU.
+pub fn identity(model: &Model, gpu: &Gpu) -> Field {
+    let (info, why) = (&gpu.info, unsaid(gpu));
+    object! {
+        "index": info.id,
+        "uuid": info.uuid.as_ref().ok_or(why),
+        "name": info.name.as_ref().ok_or(why),
+        "bus_id": info.bus_id.as_ref().ok_or(why),
+        "cuda_index": model.frame.loads.cuda_index(info.id),
+        "numa_node": info.node.ok_or(why),
+    }
+}
+
+/// The figures of the latest interval, without the lists.
+pub fn summary(model: &Model, gpu: &Gpu) -> Field {
+    describe(model, gpu, object! {})
+}
+
+/// Everything that is known of a GPU, and the reason for all that is not.
+pub fn whole(model: &Model, gpu: &Gpu) -> Field {
+    let frame = &gpu.frame;
+    let processes = frame.processes.as_ref().map_err(|why| *why);
+    let xids = frame.xids.as_ref().map_err(|why| *why).map(|xids| {
+        Field::list(xids.iter().map(|xid| {
+            object! { "time": model.machine.time_of(xid.at), "code": xid.code }
+        }))
+    });
+    let lists = object! {
+        "mig_enabled": gpu.info.mig,
+        "mig_instances": Field::list(frame.mig_slices.iter().map(|slice| {
+            object! { "name": &slice.name, "memory": slice.memory.map(memory) }
+        })),
+        "processes": processes.map(|all| Field::list(all.iter().map(|one| process(model, gpu, one)))),
+        "xids": xids,
+    };
+    let links = gpu.info.all_links().iter().map(|info| link(gpu, info));
+    describe(model, gpu, object! { "links": Field::list(links) }).and(lists).with_reasons()
+}
+
+fn describe(model: &Model, gpu: &Gpu, links: Field) -> Field {
+    let frame = &gpu.frame;
+    let held = frame.memory.and_then(|reading| {
+        let account = model.account(gpu)?;
+        // With no list of processes, nobody's share is known to be zero.
+        let listed = frame.processes.as_ref().map_err(|why| *why);
+        Ok(memory(reading).and(object! {
+            "unattributed_bytes": account.unattributed,
+            "processes_bytes": listed.map(|_| account.processes),
+            "own_context_bytes": listed.map(|_| account.own_context),
+            "own_buffers_bytes": listed.map(|_| account.own_buffers),
+        }))
+    });
+    identity(model, gpu).and(object! {
+        "status": frame.status,
+        "pcie": host_link(gpu),
+        "vram": gpu.traffic.vram.map(|rate| {
+            object! { "bytes_per_s": rate, "ceiling_bytes_per_s": gpu.info.vram_peak }
+        }),
+        "nvlink": nvlink(gpu).map(|fields| fields.and(links)),
+        "memory": held,
+        "bar1": frame.bar1.map(|bar1| object! { "total_bytes": bar1.total, "used_bytes": bar1.used }),
+        "utilization_percent": frame.utilization_percent,
+        "power_watts": frame.power_milliwatts.map(|milliwatts| f64::from(milliwatts) / 1000.0),
+        "temperature_celsius": frame.temperature_celsius,
+    })
+}
+
+fn memory(memory: Memory) -> Field {
+    object! {
+        "total_bytes": memory.total,
+        "used_bytes": memory.used,
+        "reserved_bytes": memory.reserved.ok_or(Missing::Unsupported),
+        "free_bytes": memory.free(),
+    }
+}
+
+/// The state of the link to the host, without its traffic.
+pub fn host_link_state(gpu: &Gpu) -> Field {
+    // A C2C system's PCIe link is a placeholder, or carries no payload.
+    let pcie = |link: Reading<PcieLink>| gpu.info.c2c.map_or(link, |_| Err(Missing::Unsupported));
+    let (now, best) = (pcie(gpu.frame.pcie_link), pcie(gpu.info.best_link));
+    object! {
+        "ceiling_bytes_per_s": gpu.host_ceiling(),
+        "kind": gpu.info.host_route(),
+        "generation": now.map(|link| link.generation),
+        "width": now.map(|link| link.width),
+        "max_generation": best.map(|link| link.generation),
+        "max_width": best.map(|link| link.width),
+    }
+}
+
+fn host_link(gpu: &Gpu) -> Field {
+    let (traffic, errors) = (&gpu.traffic, gpu.frame.pcie_errors);
+    let rates = object! {
+        "rx_bytes_per_s": traffic.host.map(|rates| rates.rx),
+        "tx_bytes_per_s": traffic.host.map(|rates| rates.tx),
+    };
+    rates.and(host_link_state(gpu)).and(object! {
+        "source": gpu.frame.host_traffic.map(|traffic| traffic.source),
+        "basis": if gpu.info.c2c.is_some() { "payload" } else { "wire" },
+        "estimated": traffic.estimated,
+        "errors": errors.map(|errors| object! {
+            "replays": errors.replays,
+            "replays_last_minute": gpu.watch.pcie_replays_lately(),
+            "correctable": errors.correctable.ok_or(Missing::Unsupported),
+            "uncorrectable": errors.uncorrectable.ok_or(Missing::Unsupported),
+        }),
+    })
+}
+
+/// The GPU's links, or why it has none: `Unsupported` for a GPU without NVLink.
+pub fn nvlinks(gpu: &Gpu) -> Reading<&[LinkInfo]> {
+    match &gpu.info.links {
+        Ok(links) if links.is_empty() => Err(Missing::Unsupported),
+        links => links.as_deref().map_err(|why| *why),
+    }
+}
+
+fn nvlink(gpu: &Gpu) -> Reading<Field> {
+    let links = nvlinks(gpu)?;
+    let states: Reading<Vec<LinkState>> = links.iter().map(|link| link_state(gpu, link)).collect();
+    let up = |states: Vec<LinkState>| {
+        states.into_iter().filter(|state| *state != LinkState::Inactive).count()
+    };
+    Ok(object! {
+        "rx_bytes_per_s": gpu.traffic.nvlink.map(|rates| rates.rx),
+        "tx_bytes_per_s": gpu.traffic.nvlink.map(|rates| rates.tx),
+        "ceiling_bytes_per_s": gpu.nvlink_ceiling(),
+        "basis": "payload",
+        "partial": gpu.traffic.nvlink_partial,
+        "links_up": states.map(up),
+        "link_count": links.len(),
+    })
+}
+
+pub fn link_frame<'a>(gpu: &'a Gpu, link: &LinkInfo) -> Reading<&'a LinkFrame> {
+    let found = gpu.frame.links.iter().find(|frame| frame.link == link.link);
+    found.ok_or(gpu.frame.status.missing().unwrap_or(Missing::Gap))
+}
+
+pub fn link_state(gpu: &Gpu, link: &LinkInfo) -> Reading<LinkState> {
+    link_frame(gpu, link)?.state
+}
+
+/// How a link is wired, without its traffic.
+pub fn link_wiring(gpu: &Gpu, link: &LinkInfo) -> Field {
+    let (far_end, peer) = match link.far_end {
+        FarEnd::Gpu(peer) => (Ok("gpu"), Some(peer)),
+        FarEnd::HiddenGpu => (Ok("hidden-gpu"), None),
+        FarEnd::Switch => (Ok("switch"), None),
+        FarEnd::Cpu => (Ok("cpu"), None),
+        FarEnd::Unknown if link.active => (Err(Missing::Unsupported), None),
+        FarEnd::Unknown => (Err(Missing::Inactive), None),
+    };
+    object! {
+        "link": link.link,
+        "state": link_state(gpu, link),
+        "peer_gpu": far_end.map(|_| peer),
+        "far_end": far_end,
+        "far_bus_id": far_end.and(link.far_bus_id.as_ref().ok_or(Missing::Unsupported)),
+        "version": link.version.as_ref().map_err(|why| *why),
+        "ceiling_bytes_per_s": link.speed,
+    }
+}
+
+fn link(gpu: &Gpu, link: &LinkInfo) -> Field {
+    let frame = link_frame(gpu, link);
+    let rates = frame.and_then(|_| gpu.traffic.link(link.link));
+    link_wiring(gpu, link).and(object! {
+        "rx_bytes_per_s": rates.map(|rates| rates.rx),
+        "tx_bytes_per_s": rates.map(|rates| rates.tx),
+        "errors": frame.and_then(|frame| frame.errors).map(|errors| object! {
+            "replays": errors.replays,
+            "recoveries": errors.recoveries,
+            "crc": errors.crc,
+            "last_minute": gpu.watch.link_errors_lately(link.link),
+        }),
+    })
+}
+
+pub fn pcie_link(link: PcieLink) -> Field {
+    object! {
+        "generation": link.generation,
+        "width": link.width,
+        "ceiling_bytes_per_s": link.ceiling(),
+    }
+}
+
+pub fn hop(hop: &Hop) -> Field {
+    object! { "port": &hop.port, "link": hop.link.map(pcie_link), "best": hop.best.map(pcie_link) }
+}
+
+fn process(model: &Model, gpu: &Gpu, process: &Process) -> Field {
+    let identity: Reading<&Identity> = process.identity.as_deref().ok_or(Missing::Denied);
+    let track = process.used.and_then(|_| gpu.track(process).ok_or(Missing::Gap));
+    let change = track.and_then(|track| track.change_per_minute().ok_or(Missing::Gap));
+    object! {
+        "pid": process.pid,
+        "used_bytes": process.used,
+        "kind": process.kind,
+        "own": model.is_own(process),
+        "user": identity.and_then(|known| known.user.as_ref().ok_or(Missing::Denied)),
+        "command": identity.and_then(|known| known.command.as_ref().ok_or(Missing::Denied)),
+        "job": identity.map(|known| known.job.as_ref()),
+        "identity_certain": identity.is_ok_and(|known| known.certain),
+        "peak_bytes": track.map(|track| track.peak),
+        "change_bytes_per_min": change.map(Field::signed),
+        "rss_bytes": process.resident.ok_or(Missing::Denied),
+        "growth": track.map(|track| track.growth.map(|growth| object! {
+            "bytes_per_s": growth.rate,
+            "seen_for_s": growth.over,
+            "full_in_s": gpu.full_in(process).ok_or(Missing::Unsupported),
+        })),
+    }
+}

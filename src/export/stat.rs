@@ -1,0 +1,102 @@
+//! `stat`: one interval at a time.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use super::field::{Field, object, write_all};
+use super::stat_text::StatTable;
+use super::{Format, csv, flow, gpu};
+use crate::model::Model;
+
+/// New columns go at the end.
+const COLUMNS: &[&str] = &[
+    "time",
+    "source",
+    "simulated",
+    "interval_s",
+    "index",
+    "uuid",
+    "name",
+    "bus_id",
+    "status",
+    "pcie.rx_bytes_per_s",
+    "pcie.tx_bytes_per_s",
+    "pcie.ceiling_bytes_per_s",
+    "pcie.source",
+    "pcie.basis",
+    "pcie.estimated",
+    "pcie.kind",
+    "pcie.generation",
+    "pcie.width",
+    "pcie.errors.replays",
+    "nvlink.rx_bytes_per_s",
+    "nvlink.tx_bytes_per_s",
+    "nvlink.ceiling_bytes_per_s",
+    "nvlink.partial",
+    "nvlink.links_up",
+    "vram.bytes_per_s",
+    "vram.ceiling_bytes_per_s",
+    "memory.total_bytes",
+    "memory.used_bytes",
+    "memory.reserved_bytes",
+    "memory.unattributed_bytes",
+    "bar1.total_bytes",
+    "bar1.used_bytes",
+    "utilization_percent",
+    "power_watts",
+    "temperature_celsius",
+];
+
+pub struct StatWriter {
+    format: Format,
+    started: bool,
+    table: StatTable,
+}
+
+fn heading(model: &Model) -> Field {
+    let machine = &model.machine;
+    // Finer than a microsecond is only the clock's noise.
+    let rounded = |time: Duration| time.as_micros() as f64 / 1e6;
+    Field::document(machine.source, machine.simulated).and(object! {
+        "time": machine.time_of(model.now()),
+        "interval_s": model.interval.map(rounded),
+    })
+}
+
+fn document(model: &Model) -> Field {
+    let host = &model.machine.host;
+    let nodes = model.frame.nodes.iter().map(|node| {
+        object! { "node": node.node, "total_bytes": node.total, "free_bytes": node.free }
+    });
+    let loads = model.flows.iter().filter(|flow| !flow.status.test).map(flow::load);
+    heading(model).and(object! {
+        "host": object! {
+            "name": &host.name,
+            "driver_version": host.driver_version.as_ref(),
+            "nodes": Field::list(nodes),
+        },
+        "gpus": Field::list(model.gpus.iter().map(|one| gpu::whole(model, one))),
+        "loads": Field::list(loads),
+    })
+}
+
+impl StatWriter {
+    pub fn new(format: Format) -> Self {
+        Self { format, started: false, table: StatTable::default() }
+    }
+
+    /// Writes the model's latest interval, after a header if one is due.
+    pub fn write(&mut self, out: &mut dyn Write, model: &Model) -> io::Result<()> {
+        let is_first = !std::mem::replace(&mut self.started, true);
+        match self.format {
+            Format::Table => write_all(out, self.table.interval(model)),
+            Format::Json => document(model).write_line(out),
+            Format::Csv => {
+                let rows =
+                    model.gpus.iter().map(|one| heading(model).and(gpu::summary(model, one)));
+                csv::write(out, COLUMNS, is_first, rows)
+            }
+            Format::Markdown => Err(self.format.refused_by("stat")),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `topo`: how the GPUs and the host are joined.
+
+use std::io::{self, Write};
+
+use super::field::{Field, object};
+use super::page::{Page, provenance};
+use super::{Format, gpu, topo_text};
+use crate::model::topology::{self, Branch, BranchKind, Pair};
+use crate::model::{Gpu, Model};
+use crate::sample::{Keyword, PeerAccess};
+
+pub fn write_topo(
+    out: &mut dyn Write,
+    format: Format,
+    model: &Model,
+    ascii: bool,
+) -> io::Result<()> {
+    let machine = &model.machine;
+    match format {
+        Format::Json => Field::document(machine.source, machine.simulated)
+            .and(fields(model))
+            .write_indented(out),
+        Format::Table | Format::Markdown => {
+            let mut page = Page::new(format);
+            if let Some(words) = provenance(machine.source, machine.simulated) {
+                page.paragraph(words);
+            }
+            topo_text::gpus(&mut page, model);
+            topo_text::wiring(&mut page, model, ascii);
+            page.write(out)
+        }
+        Format::Csv => Err(format.refused_by("topo")),
+    }
+}
+
+fn fields(model: &Model) -> Field {
+    object! {
+        "gpus": Field::list(model.gpus.iter().map(|one| wired(model, one))),
+        "pairs": Field::list(topology::pairs(&model.machine).iter().map(pair)),
+        "pcie_tree": Field::list(topology::tree(&model.machine).iter().map(branch)),
+    }
+}
+
+fn wired(model: &Model, one: &Gpu) -> Field {
+    let hops = object! {
+        "hops": Field::list(one.info.hops.iter().map(gpu::hop)),
+        "narrowest_hop": topology::narrowest_hop(&one.info).map(|hop| &hop.port),
+    };
+    let nvlink = gpu::nvlinks(one).map(|links| {
+        object! {
+            "ceiling_bytes_per_s": one.nvlink_ceiling(),
+            "links": Field::list(links.iter().map(|link| gpu::link_wiring(one, link))),
+        }
+    });
+    let wiring = object! {
+        "status": one.frame.status,
+        "pcie": gpu::host_link_state(one).and(hops),
+        "nvlink": nvlink,
+    };
+    gpu::identity(model, one).and(wiring).with_reasons()
+}
+
+fn pair(pair: &Pair) -> Field {
+    let between_gpus = pair.from.gpu().and(pair.to.gpu()).is_some();
+    let reason = match pair.access {
+        Ok(PeerAccess::Allowed) => None,
+        Ok(refusal) => Some(refusal.word()),
+        Err(why) => between_gpus.then(|| why.word()),
+    };
+    object! {
+        "from": pair.from,
+        "to": pair.to,
+        "label": pair.label.as_str(),
+        "route": pair.route,
+        "ceiling_bytes_per_s": pair.ceiling,
+        "peer_access": pair.access.map(|access| access == PeerAccess::Allowed),
+        "peer_access_reason": reason,
+    }
+}
+
+fn branch(branch: &Branch) -> Field {
+    let (kind, node, port) = match &branch.kind {
+        BranchKind::Node(node) => ("node", *node, None),
+        BranchKind::Uplink(port) => ("uplink", None, Some(port)),
+        BranchKind::Gpu(_) => ("gpu", None, None),
+    };
+    object! {
+        "depth": branch.depth,
+        "kind": kind,
+        "numa_node": node,
+        "port": port,
+        "link": branch.link.map(gpu::pcie_link),
+        "narrowest": branch.narrowest,
+        "gpus": Field::list(branch.gpus.iter().copied()),
+    }
+}
