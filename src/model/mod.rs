@@ -211,6 +211,9 @@ impl Model {
                 later,
                 &gpu.traffic,
             ));
+            if earlier.loads.own.is_empty() && frame.loads.own.is_empty() {
+                gpu.watch.observe_others(&gpu.traffic);
+            }
             gpu.tracks.observe(frame.at, later);
         }
         self.flows = flows::views(&self.machine, &self.gpus, &frame.loads.flows, &self.flows);

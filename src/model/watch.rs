@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::Traffic;
-use crate::sample::{Event, EventKind, GpuFrame, GpuStatus, LinkState, PcieLink};
+use crate::sample::{Duplex, Event, EventKind, GpuFrame, GpuStatus, LinkState, PcieLink};
 use crate::units::{Bytes, Moment, Rate};
 
 /// How far back "lately" goes.
@@ -49,6 +49,8 @@ pub struct Watch {
     loaded_link: Option<(PcieLink, u32)>,
     /// The least memory without an owner, in this frame and the one before.
     pub lasting_unattributed: Bytes,
+    /// The latest frames in which none of the traffic was ours: to the host, and over NVLink.
+    others: VecDeque<[Duplex<Rate>; 2]>,
     pcie_replays: Rises,
     link_errors: BTreeMap<u32, Rises>,
 }
@@ -57,6 +59,27 @@ impl Watch {
     /// The link under load, once seen twice: one look may catch it still waking up.
     pub fn link_under_load(&self) -> Option<PcieLink> {
         self.loaded_link.filter(|(_, looks)| *looks >= 2).map(|(link, _)| link)
+    }
+
+    /// Other programs' recent mean traffic to the host and over NVLink, on a GPU that has NVLink.
+    pub fn others_traffic(&self) -> Option<[Duplex<Rate>; 2]> {
+        let mean = |wire: usize| {
+            self.others
+                .iter()
+                .map(|frame| frame[wire])
+                .sum::<Duplex<Rate>>()
+                .map(|sum| sum * (1.0 / self.others.len() as f64))
+        };
+        (self.others.len() >= 3).then(|| [mean(0), mean(1)])
+    }
+
+    pub(super) fn observe_others(&mut self, traffic: &Traffic) {
+        if let (Ok(host), Ok(nvlink), false) =
+            (traffic.host, traffic.nvlink, traffic.nvlink_partial)
+        {
+            self.others.push_back([host, nvlink]);
+            self.others.drain(..self.others.len().saturating_sub(10));
+        }
     }
 
     /// In the last minute.

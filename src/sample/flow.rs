@@ -173,6 +173,8 @@ pub struct FlowStatus {
     pub route: Route,
     /// Why it differs from what was asked for, if it does.
     pub note: Option<Text>,
+    /// The CUDA error for which `peer=auto` had to stage it.
+    pub peer_error: Option<u32>,
     pub size: Bytes,
     pub started: Moment,
     pub moved: Bytes,
@@ -200,6 +202,7 @@ impl FlowStatus {
             failure: None,
             route: Route::Unknown,
             note: None,
+            peer_error: None,
             size: Bytes::ZERO,
             started,
             moved: Bytes::ZERO,

@@ -240,6 +240,12 @@ impl LoadSpec {
         }
     }
 
+    /// The GPUs that it names by number.
+    pub fn named_gpus(&self) -> Vec<GpuId> {
+        let ends = <[Endpoint; 2]>::from(self.endpoints());
+        ends.into_iter().flat_map(|end| end.places(&[])).filter_map(Place::gpu).collect()
+    }
+
     /// The two ends, unless one of them is `all`.
     pub fn single_pair(&self) -> Option<(Place, Place)> {
         match self.endpoints() {
