@@ -4,11 +4,15 @@
 //! that the tests and benchmarks can reach them, and may change in any release.
 
 #[doc(hidden)]
+pub mod bench;
+#[doc(hidden)]
 pub mod collect;
 #[doc(hidden)]
 pub mod doctor;
 #[doc(hidden)]
 pub mod driver;
+#[doc(hidden)]
+pub mod load;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]

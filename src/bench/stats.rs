@@ -1,0 +1,66 @@
+//! Medians and spreads.
+
+use crate::load::Sample;
+
+/// Samples are pooled into at most this many runs of neighbours. Flows that share an engine take
+/// turns, so a single batch can be much faster or slower than its flow.
+const GROUPS: usize = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figure {
+    pub seconds_per_op: f64,
+    /// The interquartile range as a share of the median.
+    pub spread: f64,
+}
+
+fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
+    let position = share * sorted.len().checked_sub(1)? as f64;
+    let (below, above) = (
+        sorted.get(crate::units::whole::<usize>(position.floor()))?,
+        sorted.get(crate::units::whole::<usize>(position.ceil()))?,
+    );
+    Some(below + (above - below) * position.fract())
+}
+
+fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    quantile(&sorted(values), 0.5)
+}
+
+pub fn figure(samples: &[Sample]) -> Option<Figure> {
+    let pooled = |group: &[Sample]| {
+        let seconds: f64 = group.iter().map(|sample| sample.time.as_secs_f64()).sum();
+        seconds / group.iter().map(|sample| sample.operations).sum::<u64>().max(1) as f64
+    };
+    let times = sorted(samples.chunks(samples.len().div_ceil(GROUPS).max(1)).map(pooled));
+    let seconds_per_op = quantile(&times, 0.5).filter(|time| *time > 0.0)?;
+    Some(Figure {
+        seconds_per_op,
+        spread: (quantile(&times, 0.75)? - quantile(&times, 0.25)?) / seconds_per_op,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::units::Moment;
+
+    #[test]
+    fn one_stall_moves_neither_the_median_nor_the_spread() {
+        let samples = [8, 8, 800, 8, 8].map(|seconds| Sample {
+            ended: Moment::START,
+            time: Duration::from_secs(seconds),
+            operations: 4,
+        });
+        assert_eq!(figure(&samples), Some(Figure { seconds_per_op: 2.0, spread: 0.0 }));
+        assert_eq!(figure(&[]), None);
+        assert_eq!(median([4.0, 1.0, 2.0, 3.0]), Some(2.5));
+    }
+}
