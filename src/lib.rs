@@ -18,4 +18,6 @@ pub mod model;
 #[doc(hidden)]
 pub mod sample;
 #[doc(hidden)]
+pub mod sim;
+#[doc(hidden)]
 pub mod units;

@@ -1,0 +1,137 @@
+//! Counts calls, and spoils chosen ones so that tests can sweep every failure.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Simulator;
+use crate::driver::nvml::{RawMemory, RawProcess};
+use crate::sample::PoolUse;
+use crate::units::{Bytes, Moment};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Injected {
+    /// Fails with this NVML or CUDA code, or `errno`.
+    Code(u32),
+    /// Succeeds with all ones, NaN or the like. Handles and addresses stay valid.
+    Absurd,
+    Hang,
+    Panic,
+}
+
+struct Injection {
+    call: String,
+    skip: u64,
+    times: u64,
+    effect: Injected,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    pub counts: BTreeMap<&'static str, u64>,
+    injections: Vec<Injection>,
+}
+
+impl Calls {
+    pub fn inject(&mut self, call: &str, skip: u64, times: u64, effect: Injected) {
+        self.injections.push(Injection { call: call.to_owned(), skip, times, effect });
+    }
+
+    fn note(&mut self, call: &'static str) -> Option<Injected> {
+        *self.counts.entry(call).or_default() += 1;
+        let mut effect = None;
+        for injection in self.injections.iter_mut().filter(|injection| injection.call == call) {
+            if injection.skip > 0 {
+                injection.skip -= 1;
+            } else if injection.times > 0 {
+                injection.times -= 1;
+                effect = Some(injection.effect);
+            }
+        }
+        effect
+    }
+}
+
+impl Simulator {
+    /// Runs `body` as the C function `name`. `failure` makes the error for an injected code.
+    pub(super) fn call<T: Answer, E>(
+        &self,
+        name: &'static str,
+        failure: impl FnOnce(u32) -> E,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let injected = self.calls.lock().note(name);
+        match injected {
+            None => body(),
+            Some(Injected::Code(code)) => Err(failure(code)),
+            Some(Injected::Absurd) => body().map(Answer::absurd),
+            Some(Injected::Panic) => panic!("a panic was injected into {name}"),
+            Some(Injected::Hang) => {
+                self.sleep_until(Moment::NEVER);
+                body()
+            }
+        }
+    }
+}
+
+/// What a call returns.
+pub trait Answer: Sized {
+    /// The worst that a broken driver could give in its place.
+    fn absurd(self) -> Self {
+        self
+    }
+}
+
+macro_rules! absurd {
+    ($($type:ty => $value:expr),* $(,)?) => {
+        $(impl Answer for $type { fn absurd(self) -> Self { $value } })*
+    };
+}
+
+const ALL_ONES: Bytes = Bytes(u64::MAX);
+
+absurd! {
+    u32 => u32::MAX,
+    u64 => u64::MAX,
+    f64 => f64::NAN,
+    Bytes => ALL_ONES,
+    Duration => Duration::from_secs(u32::MAX.into()),
+    String => format!("\u{1b}[2J\u{fffd}\n{}", "9".repeat(300)),
+    RawMemory => RawMemory { total: u64::MAX, used: u64::MAX, reserved: Some(u64::MAX) },
+    RawProcess => RawProcess { pid: u32::MAX, used: u64::MAX - 1 },
+    PoolUse => PoolUse {
+        used: ALL_ONES,
+        used_peak: ALL_ONES,
+        reserved: ALL_ONES,
+        reserved_peak: ALL_ONES,
+    },
+    crate::sample::NodeId => Self(u32::MAX),
+}
+
+impl Answer for () {}
+impl Answer for bool {}
+impl Answer for crate::driver::Address {}
+impl Answer for crate::driver::nvml::GpmSample {}
+impl Answer for crate::driver::cuda::Context {}
+impl Answer for crate::driver::cuda::Stream {}
+impl Answer for crate::driver::cuda::Event {}
+impl Answer for crate::driver::cuda::Module {}
+impl Answer for crate::driver::cuda::Pool {}
+impl Answer for crate::driver::cuda::Physical {}
+
+impl<T: Answer> Answer for Vec<T> {
+    fn absurd(self) -> Self {
+        self.into_iter().map(T::absurd).collect()
+    }
+}
+
+impl<T: Answer, E> Answer for Result<T, E> {
+    fn absurd(self) -> Self {
+        self.map(T::absurd)
+    }
+}
+
+impl<A: Answer, B: Answer> Answer for (A, B) {
+    fn absurd(self) -> Self {
+        (self.0.absurd(), self.1.absurd())
+    }
+}

@@ -1,0 +1,180 @@
+//! The files that describe the system: PCI devices, NUMA nodes, memory and the driver.
+
+use super::processes::{own_cgroup, users};
+use super::tree::{PCI_DEVICES, Tree};
+use super::{CPUS_PER_NODE, HostFile};
+use crate::sample::{NodeId, PcieLink};
+use crate::sim::plan::{Pcie, Plan, StartFailure};
+use crate::sim::world::World;
+use crate::units::Bytes;
+
+const NVIDIA: &str = "0x10de";
+const INTEL: &str = "0x8086";
+const BROADCOM: &str = "0x1000";
+const QEMU: &str = "0x1b36";
+const BRIDGE: &str = "0x060400";
+
+pub fn add_all(tree: &mut Tree, plan: &Plan) {
+    add_identity(tree, plan);
+    add_memory(tree, plan);
+    add_device(tree, &["0000:00:00.0".to_owned()], INTEL, "0x060000", None);
+    if plan.start_failure() == Some(&StartFailure::NoDevice) {
+        return;
+    }
+    // WSL reaches the GPU through Windows, and has neither its PCI device nor its kernel driver.
+    if plan.host.wsl {
+        return tree.add("/dev/dxg", HostFile::Device);
+    }
+    add_driver(tree, plan);
+    plan.gpus().for_each(|gpu| add_gpu(tree, plan, gpu));
+    for switch in (0..plan.nvlink.switches).filter(|_| !plan.host.virtual_machine) {
+        add_device(tree, &[Pcie::nvswitch_address(switch)], NVIDIA, "0x068000", Some(NodeId(0)));
+    }
+}
+
+fn add_identity(tree: &mut Tree, plan: &Plan) {
+    let host = &plan.host;
+    tree.text("/proc/sys/kernel/hostname", &host.name);
+    let release = if host.wsl { "6.6.87.2-microsoft-standard-WSL2" } else { "6.8.0-60-generic" };
+    tree.text("/proc/sys/kernel/osrelease", release);
+    let hypervisor = if host.virtual_machine || host.wsl { " hypervisor" } else { "" };
+    tree.text("/proc/cpuinfo", format!("processor\t: 0\nflags\t\t: fpu sse2{hypervisor} avx2\n"));
+    let accounts = users(plan)
+        .into_iter()
+        .map(|(name, uid)| format!("{name}:x:{uid}:{uid}::/home/{name}:/bin/bash"));
+    tree.text("/etc/passwd", accounts.collect::<Vec<_>>().join("\n"));
+    tree.add("/dev/null", HostFile::Device);
+    if host.iommu {
+        tree.text("/sys/class/iommu/dmar0/uevent", "");
+    }
+    if host.container || plan.start_failure() == Some(&StartFailure::ContainerBlocked) {
+        tree.add("/.dockerenv", HostFile::Text(String::new()));
+    }
+}
+
+fn add_memory(tree: &mut Tree, plan: &Plan) {
+    let kib = |size: Bytes| size.0 / 1024;
+    let total = plan.host.memory;
+    tree.live("/proc/meminfo", move |world| {
+        let (free, total) = (kib(total - world.host_memory_used(total)), kib(total));
+        format!("MemTotal: {total:>14} kB\nMemFree: {free:>15} kB\nMemAvailable: {free:>10} kB")
+    });
+    for node in 0..plan.host.nodes {
+        let directory = format!("/sys/devices/system/node/node{node}");
+        let first = node as usize * CPUS_PER_NODE;
+        let cpus =
+            (node < plan.host.cpu_nodes).then(|| format!("{first}-{}", first + CPUS_PER_NODE - 1));
+        tree.text(format!("{directory}/cpulist"), cpus.unwrap_or_default());
+        let total = kib(plan.node_memory(NodeId(node)));
+        let free = total - total / 16;
+        let lines =
+            format!("Node {node} MemTotal: {total:>14} kB\nNode {node} MemFree: {free:>15} kB");
+        tree.text(format!("{directory}/meminfo"), lines);
+    }
+    let cgroup = format!("/sys/fs/cgroup{}", own_cgroup(plan).trim_end_matches('/'));
+    let limit = plan.host.memory_limit;
+    tree.text(
+        format!("{cgroup}/memory.max"),
+        limit.map_or("max".to_owned(), |limit| limit.0.to_string()),
+    );
+    tree.live(format!("{cgroup}/memory.current"), move |world| {
+        world.host_memory_used(limit.unwrap_or(Bytes::gib(1))).0.to_string()
+    });
+}
+
+fn add_driver(tree: &mut Tree, plan: &Plan) {
+    let failure = plan.start_failure();
+    if failure != Some(&StartFailure::NoLibrary) {
+        let version = match failure {
+            Some(StartFailure::VersionMismatch(version)) => version,
+            _ => &plan.host.driver,
+        };
+        let (directory, file) = ("/usr/lib/x86_64-linux-gnu", format!("libnvidia-ml.so.{version}"));
+        tree.text(format!("{directory}/{file}"), "");
+        tree.add(format!("{directory}/libnvidia-ml.so.1"), HostFile::Link(file));
+    }
+    if failure == Some(&StartFailure::NotLoaded) {
+        return;
+    }
+    let driver = &plan.host.driver;
+    let module = if plan.host.branch >= 560 {
+        "Open Kernel Module for x86_64"
+    } else {
+        "x86_64 Kernel Module"
+    };
+    let version = format!(
+        "NVRM version: NVIDIA UNIX {module}  {driver}  Release Build\nGCC version:  gcc version 13.3.0"
+    );
+    tree.text("/proc/driver/nvidia/version", version);
+    // A container that was given no library was given no device nodes either.
+    if !(plan.host.container && failure == Some(&StartFailure::NoLibrary)) {
+        let names = plan.gpus().map(|gpu| gpu.to_string()).chain(["ctl", "-uvm"].map(String::from));
+        names.for_each(|name| tree.add(format!("/dev/nvidia{name}"), HostFile::Device));
+    }
+}
+
+/// Adds the last device of `chain`, and gives its directory.
+fn add_device(
+    tree: &mut Tree,
+    chain: &[String],
+    vendor: &str,
+    class: &str,
+    node: Option<NodeId>,
+) -> String {
+    let root_bus = chain[0].rsplit_once(':').map_or("", |(bus, _)| bus);
+    let place = format!("devices/pci{root_bus}/{}", chain.join("/"));
+    tree.add(
+        format!("{PCI_DEVICES}/{}", chain[chain.len() - 1]),
+        HostFile::Link(format!("../../../{place}")),
+    );
+    tree.text(format!("/sys/{place}/vendor"), vendor);
+    tree.text(format!("/sys/{place}/class"), class);
+    tree.text(format!("/sys/{place}/numa_node"), node.map_or(-1, |node| i64::from(node.0)));
+    format!("/sys/{place}")
+}
+
+fn add_link(
+    tree: &mut Tree,
+    directory: &str,
+    best: PcieLink,
+    now: impl Fn(&World) -> PcieLink + Copy + Send + Sync + 'static,
+) {
+    let speed = |link: PcieLink| {
+        let transfers = match link.generation {
+            0 | 1 => 2.5,
+            2 => 5.0,
+            generation => f64::from(1_u32 << generation),
+        };
+        format!("{transfers:.1} GT/s PCIe")
+    };
+    tree.text(format!("{directory}/max_link_speed"), speed(best));
+    tree.text(format!("{directory}/max_link_width"), best.width);
+    tree.live(format!("{directory}/current_link_speed"), move |world| speed(now(world)));
+    tree.live(format!("{directory}/current_link_width"), move |world| now(world).width.to_string());
+}
+
+fn add_gpu(tree: &mut Tree, plan: &Plan, gpu: usize) {
+    let (chain, pcie) = (plan.pci_chain(gpu), &plan.pcie);
+    let node = (!plan.host.virtual_machine).then(|| pcie.nodes[gpu]);
+    let own_link = move |world: &World| world.current_link(gpu);
+    let class = if plan.card.geforce { "0x030000" } else { "0x030200" };
+    let directory = add_device(tree, &chain, NVIDIA, class, node);
+    add_link(tree, &directory, plan.card.pcie, own_link);
+
+    let ports = chain.len() - 1;
+    if let Some(claimed) = pcie.emulated_bridge {
+        let directory = add_device(tree, &chain[..ports], QEMU, BRIDGE, node);
+        add_link(tree, &directory, claimed, move |_| claimed);
+    } else if ports > 0 {
+        let vendor = if ports == 1 { INTEL } else { BROADCOM };
+        let directory = add_device(tree, &chain[..ports], vendor, BRIDGE, node);
+        add_link(tree, &directory, pcie.slot, own_link);
+    }
+    // The two ends of a switch's uplink.
+    for (length, vendor) in [(1, INTEL), (2, BROADCOM)].into_iter().filter(|_| ports > 1) {
+        let directory = add_device(tree, &chain[..length], vendor, BRIDGE, node);
+        add_link(tree, &directory, pcie.uplink, move |world| {
+            world.plan.trained_uplink(gpu, world.now)
+        });
+    }
+}

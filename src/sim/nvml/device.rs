@@ -1,0 +1,211 @@
+//! What NVML says about a GPU's identity, state, memory and links.
+
+use super::supported;
+use crate::driver::nvml::{Label, NvmlError, NvmlResult, Quantity, RawMemory, RawProcess};
+use crate::sample::{Closeness, GpuId, PeerAccess, ProcessKind};
+use crate::sim::plan::{Defect, End, FarEndNames, Fault, Pcie};
+use crate::sim::world::{OWN_HOST_PID, World};
+use crate::units::{Bytes, Moment, narrow, whole};
+
+const MIG_SLOTS: u32 = 7;
+const FALLEN_OFF_THE_BUS: u32 = 79;
+
+/// NVML writes a longer domain than sysfs does, and in capitals.
+fn nvml_spelling(bus_id: &str) -> String {
+    format!("0000{}", bus_id.to_uppercase())
+}
+
+/// A fault's Xid, and how often it has come by `now`.
+fn xids(fault: &Fault, now: Moment) -> (u32, u64) {
+    let first = u64::from(now >= fault.period.after);
+    match fault.defect {
+        Defect::Xid { code, every } => {
+            (code, first + every.map_or(0, |every| fault.period.repeats(every, now)))
+        }
+        Defect::LostGpu => (FALLEN_OFF_THE_BUS, first),
+        _ => (0, 0),
+    }
+}
+
+impl World {
+    pub(super) fn quantity(&self, gpu: usize, which: Quantity) -> NvmlResult<u32> {
+        let (plan, card) = (&self.plan, &self.plan.card);
+        let mig = !plan.slices(gpu).is_empty();
+        Ok(match which {
+            Quantity::MinorNumber => supported(!plan.host.wsl).map(|()| narrow(gpu))?,
+            Quantity::ComputeMajor => card.compute_major,
+            Quantity::LinkGeneration => self.current_link(gpu).generation,
+            Quantity::LinkWidth => self.current_link(gpu).width,
+            Quantity::MaxLinkGeneration => plan.best_link().generation,
+            // Unlike the generation, this takes no account of the slot.
+            Quantity::MaxLinkWidth => card.pcie.width,
+            Quantity::PcieRxWindow | Quantity::PcieTxWindow => {
+                return Err(NvmlError::NOT_SUPPORTED);
+            }
+            Quantity::MemoryBusBits => self.since_branch(510).map(|()| card.bus_bits)?,
+            Quantity::MaxMemoryMegahertz => card.memory_megahertz,
+            Quantity::UtilizationPercent => supported(!mig).map(|()| self.utilization(gpu))?,
+            Quantity::PowerMilliwatts => {
+                whole(f64::from(card.watts) * (100.0 + 900.0 * self.effort(gpu)))
+            }
+            Quantity::TemperatureCelsius => {
+                whole(31.0 + (gpu % 5) as f64 + 42.0 * self.effort(gpu))
+            }
+            Quantity::PerformanceState if self.is_dozing(gpu) => 8,
+            // GeForce cards run CUDA in P2.
+            Quantity::PerformanceState => 2 * u32::from(card.geforce),
+            Quantity::MigEnabled => supported(card.mig).map(|()| mig.into())?,
+            Quantity::MaxMigDevices => MIG_SLOTS * u32::from(card.mig),
+            Quantity::GpmSupported => self.since_branch(520).map(|()| plan.has_gpm().into())?,
+            Quantity::LinkIsActive(link) => (self.link_state(gpu, link)? == 1).into(),
+            Quantity::LinkVersion(link) => self.far_end(gpu, link).map(|_| card.link_version)?,
+            Quantity::LinkRemoteType(link) => {
+                self.since_branch(495)?;
+                match self.far_end(gpu, link)? {
+                    End::Gpu { .. } => 0,
+                    _ if plan.nvlink.far_ends == FarEndNames::Unnamed => 255,
+                    _ => 2,
+                }
+            }
+            Quantity::CommonAncestor(other) => match plan.closeness(gpu, self.reachable(other)?) {
+                Closeness::Switch => 10,
+                Closeness::Switches => 20,
+                Closeness::HostBridge => 30,
+                Closeness::Node => 40,
+                Closeness::System => 50,
+            },
+            Quantity::PeerStatus(other) => {
+                match plan.peer_access(gpu, self.reachable(other)?, self.now) {
+                    PeerAccess::Allowed => 0,
+                    PeerAccess::Chipset => 1,
+                    PeerAccess::Gpu => 2,
+                    PeerAccess::Topology => 3,
+                    PeerAccess::Disabled => 4,
+                    PeerAccess::Refused => 5,
+                }
+            }
+        })
+    }
+
+    pub(super) fn link_index(&self, gpu: usize, link: u32) -> NvmlResult<usize> {
+        let count = self.plan.nvlink.ends[gpu].len();
+        supported(count > 0)?;
+        Some(link as usize).filter(|link| *link < count).ok_or(NvmlError::INVALID_ARGUMENT)
+    }
+
+    /// 0 inactive, 1 active, 2 asleep.
+    pub(super) fn link_state(&self, gpu: usize, link: u32) -> NvmlResult<u64> {
+        let link = self.link_index(gpu, link)?;
+        let up = self.plan.link_is_up(gpu, link, self.now);
+        Ok(u64::from(up) + u64::from(up && self.link_is_asleep(gpu, link)))
+    }
+
+    /// Known only while the link is up.
+    pub(super) fn far_end(&self, gpu: usize, link: u32) -> NvmlResult<End> {
+        supported(self.link_state(gpu, link)? != 0)?;
+        Ok(self.plan.nvlink.ends[gpu][link as usize])
+    }
+
+    pub(super) fn label(&self, gpu: usize, which: Label) -> NvmlResult<String> {
+        let plan = &self.plan;
+        Ok(match which {
+            Label::Name => plan.card.name.to_string(),
+            Label::Uuid => plan.uuid(gpu),
+            Label::BusId => nvml_spelling(&plan.bus_id(gpu)),
+            Label::LinkRemoteBusId(link) => {
+                match (self.far_end(gpu, link)?, plan.nvlink.far_ends) {
+                    (End::Gpu { gpu, .. }, _) => nvml_spelling(&plan.bus_id(gpu)),
+                    (End::Switch(switch), FarEndNames::Named) => {
+                        nvml_spelling(&Pcie::nvswitch_address(switch))
+                    }
+                    (_, FarEndNames::AllF) => "FFFFFFFF:FF:FF.0".to_owned(),
+                    _ => return Err(NvmlError::NOT_SUPPORTED),
+                }
+            }
+        })
+    }
+
+    pub(super) fn memory_info(&self, gpu: usize) -> NvmlResult<RawMemory> {
+        let card = &self.plan.card;
+        supported(!card.unified)?;
+        if !self.plan.slices(gpu).is_empty() {
+            return Err(NvmlError::NO_PERMISSION);
+        }
+        Ok(self.in_memory_format(card.memory, self.used_memory(gpu), card.reserved))
+    }
+
+    fn in_memory_format(&self, total: Bytes, used: Bytes, reserved: Bytes) -> RawMemory {
+        match self.since_branch(510) {
+            Ok(()) => RawMemory { total: total.0, used: used.0, reserved: Some(reserved.0) },
+            Err(_) => RawMemory { total: total.0, used: (used + reserved).0, reserved: None },
+        }
+    }
+
+    pub(super) fn bar1(&self, gpu: usize) -> NvmlResult<RawMemory> {
+        supported(!self.plan.card.unified)?;
+        let users = self.holders(gpu).len() + usize::from(self.objects.context_on(gpu).is_some());
+        let (total, used) = (self.plan.card.bar1, Bytes::mib(1 + 3 * users as u64));
+        Ok(RawMemory { total: total.0, used: used.min(total).0, reserved: None })
+    }
+
+    pub(super) fn mig_device(
+        &self,
+        gpu: usize,
+        slot: u32,
+    ) -> NvmlResult<(String, NvmlResult<RawMemory>)> {
+        supported(!self.plan.slices(gpu).is_empty())?;
+        let absent =
+            if slot < MIG_SLOTS { NvmlError::NOT_FOUND } else { NvmlError::INVALID_ARGUMENT };
+        let slice = self.plan.slices(gpu).get(slot as usize).ok_or(absent)?;
+        let used = if slot == 0 { self.used_memory(gpu) } else { Bytes::ZERO };
+        let name = format!("{} MIG {}", self.plan.card.name, slice.profile);
+        Ok((name, Ok(self.in_memory_format(slice.memory, used, Bytes::ZERO))))
+    }
+
+    pub(super) fn processes(&self, gpu: usize, kind: ProcessKind) -> Vec<RawProcess> {
+        let host = &self.plan.host;
+        let process =
+            |pid, used: Bytes| RawProcess { pid, used: if host.wsl { u64::MAX } else { used.0 } };
+        let mut listed = Vec::new();
+        for (job, each) in self.holders(gpu) {
+            if job.listed && job.kind == kind {
+                listed.extend(self.jobs.pids(job).map(|pid| process(pid, each)));
+            }
+        }
+        if kind == ProcessKind::Compute && self.objects.context_on(gpu).is_some() {
+            let pid = if host.pid_namespace { OWN_HOST_PID } else { self.jobs.own_pid };
+            listed.push(process(pid, self.memory.held[gpu]));
+        }
+        listed
+    }
+
+    pub(super) fn fabric(&self, gpu: usize) -> NvmlResult<(u32, u32)> {
+        self.since_branch(525)?;
+        supported(
+            matches!(self.plan.card.compute_major, 9 | 10) && !self.plan.host.virtual_machine,
+        )?;
+        let broken = self.plan.defects(gpu, self.now).find_map(|defect| match defect {
+            Defect::Fabric { state, status } => Some((*state, *status)),
+            _ => None,
+        });
+        // State 0 says that the GPU is in no fabric.
+        Ok(broken.unwrap_or((if self.plan.nvlink.switches > 0 { 3 } else { 0 }, 0)))
+    }
+
+    pub(super) fn next_xid(&mut self, id: GpuId) -> NvmlResult<u64> {
+        let (gpu, now) = (self.index_of(id)?, self.now);
+        let missed = |fault| now.0.checked_sub(1).map_or(0, |before| xids(fault, Moment(before)).1);
+        let seen = self
+            .xids_seen
+            .entry(gpu)
+            .or_insert_with(|| self.plan.faults_of(gpu).map(missed).collect());
+        for (fault, seen) in self.plan.faults_of(gpu).zip(seen) {
+            let (code, count) = xids(fault, now);
+            if *seen < count {
+                *seen += 1;
+                return Ok(code.into());
+            }
+        }
+        self.reachable(id).and(Err(NvmlError::TIMEOUT))
+    }
+}

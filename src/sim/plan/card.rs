@@ -1,0 +1,232 @@
+//! The GPU models that a machine file can name. `docs/machines.md` gives the rates' sources.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::sample::PcieLink;
+use crate::units::{Bytes, Rate};
+
+#[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Card {
+    pub model: &'static str,
+    pub name: Cow<'static, str>,
+    pub compute_major: u32,
+    pub memory: Bytes,
+    pub reserved: Bytes,
+    pub context: Bytes,
+    pub bar1: Bytes,
+    pub bus_bits: u32,
+    pub memory_megahertz: u32,
+    pub watts: u32,
+    pub pcie: PcieLink,
+    pub gpm: bool,
+    pub mig: bool,
+    pub geforce: bool,
+    /// Drops to Gen1 and P8 when idle.
+    pub idles: bool,
+    /// Shares the host's memory, and reports no total of its own.
+    pub unified: bool,
+    pub links: usize,
+    /// NVML's enum.
+    pub link_version: u32,
+    /// What NVML reports, in MB/s: on some GPUs the signalling rate.
+    pub link_speed: u64,
+    /// What a large copy reaches on one link.
+    pub link_rate: Rate,
+    /// The fixed cost of a direct copy to a peer.
+    pub peer_latency: Duration,
+    /// The rate of a staged copy, as a share of the host link's.
+    pub staged_share: f64,
+    pub c2c_links: u64,
+    /// In and out, where the host is not reached over PCIe.
+    pub chip_link: Option<(Rate, Rate)>,
+}
+
+impl Card {
+    /// Reads and writes together.
+    pub fn vram_peak(&self) -> Rate {
+        Rate(f64::from(self.bus_bits) / 8.0 * f64::from(self.memory_megahertz) * 2e6)
+    }
+}
+
+const fn x16(generation: u32) -> PcieLink {
+    PcieLink { generation, width: 16 }
+}
+
+const H100: Card = Card {
+    model: "h100",
+    name: Cow::Borrowed("NVIDIA H100 80GB HBM3"),
+    compute_major: 9,
+    memory: Bytes::mib(81_559),
+    reserved: Bytes::mib(480),
+    context: Bytes::mib(555),
+    bar1: Bytes::gib(128),
+    bus_bits: 5120,
+    memory_megahertz: 2619,
+    watts: 700,
+    pcie: x16(5),
+    gpm: true,
+    mig: true,
+    geforce: false,
+    idles: false,
+    unified: false,
+    links: 18,
+    link_version: 6,
+    link_speed: 26_562,
+    link_rate: Rate::gb(21.8),
+    peer_latency: Duration::from_nanos(2600),
+    staged_share: 0.68,
+    c2c_links: 0,
+    chip_link: None,
+};
+
+const A100: Card = Card {
+    model: "a100",
+    name: Cow::Borrowed("NVIDIA A100-SXM4-80GB"),
+    compute_major: 8,
+    memory: Bytes::gib(80),
+    reserved: Bytes::mib(766),
+    context: Bytes::mib(416),
+    memory_megahertz: 1593,
+    watts: 400,
+    pcie: x16(4),
+    gpm: false,
+    links: 12,
+    link_version: 4,
+    link_speed: 25_000,
+    link_rate: Rate::gb(23.0),
+    staged_share: 0.495,
+    ..H100
+};
+
+const RTX3090: Card = Card {
+    model: "rtx3090",
+    name: Cow::Borrowed("NVIDIA GeForce RTX 3090"),
+    memory: Bytes::gib(24),
+    reserved: Bytes::mib(452),
+    context: Bytes::mib(256),
+    bar1: Bytes::gib(32),
+    bus_bits: 384,
+    memory_megahertz: 9751,
+    watts: 350,
+    mig: false,
+    geforce: true,
+    idles: true,
+    links: 4,
+    link_version: 5,
+    link_speed: 14_062,
+    link_rate: Rate::gb(12.8),
+    peer_latency: Duration::from_nanos(7400),
+    staged_share: 0.68,
+    ..A100
+};
+
+pub const CARDS: &[Card] = &[
+    Card {
+        model: "v100",
+        name: Cow::Borrowed("Tesla V100-SXM2-32GB"),
+        compute_major: 7,
+        memory: Bytes::mib(32_510),
+        // Its drivers leave the reserve out of the total.
+        reserved: Bytes::ZERO,
+        context: Bytes::mib(306),
+        bar1: Bytes::gib(32),
+        bus_bits: 4096,
+        memory_megahertz: 877,
+        watts: 300,
+        pcie: x16(3),
+        mig: false,
+        links: 6,
+        link_version: 2,
+        link_speed: 25_781,
+        link_rate: Rate::gb(24.2),
+        ..A100
+    },
+    A100,
+    H100,
+    Card {
+        model: "h100-nvl",
+        name: Cow::Borrowed("NVIDIA H100 NVL"),
+        memory: Bytes::mib(95_830),
+        bus_bits: 6016,
+        watts: 400,
+        link_rate: Rate::gb(21.6),
+        ..H100
+    },
+    Card {
+        model: "h200",
+        name: Cow::Borrowed("NVIDIA H200"),
+        memory: Bytes::mib(143_771),
+        bar1: Bytes::gib(256),
+        bus_bits: 6016,
+        memory_megahertz: 3201,
+        ..H100
+    },
+    Card {
+        model: "gh200",
+        name: Cow::Borrowed("NVIDIA GH200 480GB"),
+        memory: Bytes::mib(97_871),
+        bus_bits: 6144,
+        watts: 900,
+        pcie: PcieLink { generation: 4, width: 1 },
+        c2c_links: 10,
+        chip_link: Some((Rate::gb(348.0), Rate::gb(296.0))),
+        ..H100
+    },
+    Card {
+        model: "b200",
+        name: Cow::Borrowed("NVIDIA B200"),
+        compute_major: 10,
+        memory: Bytes::mib(183_359),
+        reserved: Bytes::mib(728),
+        context: Bytes::mib(614),
+        bar1: Bytes::gib(256),
+        bus_bits: 7680,
+        memory_megahertz: 3996,
+        watts: 1000,
+        link_version: 7,
+        link_speed: 53_125,
+        link_rate: Rate::gb(42.9),
+        ..H100
+    },
+    Card {
+        model: "gb10",
+        name: Cow::Borrowed("NVIDIA GB10"),
+        compute_major: 12,
+        memory: Bytes::gib(119),
+        bus_bits: 256,
+        memory_megahertz: 4266,
+        watts: 140,
+        pcie: PcieLink { generation: 1, width: 1 },
+        gpm: false,
+        mig: false,
+        unified: true,
+        links: 0,
+        chip_link: Some((Rate::gb(59.0), Rate::gb(59.0))),
+        ..H100
+    },
+    RTX3090,
+    Card {
+        model: "rtx4090",
+        name: Cow::Borrowed("NVIDIA GeForce RTX 4090"),
+        memory: Bytes::mib(24_564),
+        context: Bytes::mib(386),
+        memory_megahertz: 10_501,
+        watts: 450,
+        links: 0,
+        ..RTX3090
+    },
+    Card {
+        model: "rtx-pro-6000",
+        name: Cow::Borrowed("NVIDIA RTX PRO 6000 Blackwell Server Edition"),
+        compute_major: 12,
+        memory: Bytes::mib(97_887),
+        bus_bits: 512,
+        memory_megahertz: 12_481,
+        watts: 600,
+        gpm: false,
+        links: 0,
+        ..H100
+    },
+];

@@ -1,0 +1,149 @@
+//! What is wrong with a machine, where, and when.
+
+use std::time::Duration;
+
+use super::Plan;
+use crate::sample::{PcieLink, keywords};
+use crate::units::{Bytes, Moment, Rate, whole};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Period {
+    pub after: Moment,
+    pub until: Moment,
+}
+
+impl Period {
+    pub const ALWAYS: Self = Self { after: Moment::START, until: Moment::NEVER };
+
+    pub fn contains(self, now: Moment) -> bool {
+        (self.after..self.until).contains(&now)
+    }
+
+    /// The first start or end after `now`.
+    pub fn next_edge(self, now: Moment) -> Moment {
+        [self.after, self.until].into_iter().find(|edge| *edge > now).unwrap_or(Moment::NEVER)
+    }
+
+    /// How many whole times `every` has passed within the period.
+    pub fn repeats(self, every: Duration, now: Moment) -> u64 {
+        whole(now.min(self.until).since(self.after).div_duration_f64(every).floor())
+    }
+}
+
+#[derive(Debug)]
+pub struct Fault {
+    /// Empty for the whole machine.
+    pub gpus: Vec<usize>,
+    pub period: Period,
+    pub defect: Defect,
+}
+
+keywords! {
+    pub enum LinkError { Replays = "replays", Recoveries = "recoveries", Crc = "crc" }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StartFailure {
+    NoDevice,
+    NoLibrary,
+    NotLoaded,
+    /// With the library's version.
+    VersionMismatch(String),
+    NoPermission,
+    ContainerBlocked,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Slice {
+    pub profile: String,
+    pub memory: Bytes,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Defect {
+    SlowLink(PcieLink),
+    NarrowPort(PcieLink),
+    PcieReplays { every: Duration },
+    AcsRedirect,
+    SlowPeer(Rate),
+    LostData,
+    PeerHang,
+    PeerMapFails(u32),
+    LinksDown(Vec<usize>),
+    LinkErrors { links: Vec<usize>, counter: LinkError, every: Duration },
+    Fabric { state: u32, status: u32 },
+    OrphanMemory(Bytes),
+    LostGpu,
+    StuckCalls(Option<Duration>),
+    Xid { code: u32, every: Option<Duration> },
+    CounterReset,
+    GpmDenied,
+    WindowScaled,
+    CudaError(u32),
+    NoCudaLibrary,
+    Mig(Vec<Slice>),
+    Start(StartFailure),
+}
+
+impl Fault {
+    pub fn covers(&self, gpu: usize) -> bool {
+        self.gpus.is_empty() || self.gpus.contains(&gpu)
+    }
+
+    /// One GPU stands for every pair that it is in; several, for the pairs among them.
+    fn covers_pair(&self, one: usize, other: usize) -> bool {
+        match self.gpus[..] {
+            [gpu] => gpu == one || gpu == other,
+            _ => self.covers(one) && self.covers(other),
+        }
+    }
+}
+
+impl Plan {
+    pub fn faults_now(&self, now: Moment) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(move |fault| fault.period.contains(now))
+    }
+
+    /// Past and future ones too.
+    pub fn faults_of(&self, gpu: usize) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(move |fault| fault.covers(gpu))
+    }
+
+    pub fn defects(&self, gpu: usize, now: Moment) -> impl Iterator<Item = &Defect> {
+        self.faults_now(now).filter(move |fault| fault.covers(gpu)).map(|fault| &fault.defect)
+    }
+
+    pub fn pair_defects(
+        &self,
+        one: usize,
+        other: usize,
+        now: Moment,
+    ) -> impl Iterator<Item = &Defect> {
+        let faults = self.faults_now(now).filter(move |fault| fault.covers_pair(one, other));
+        faults.map(|fault| &fault.defect)
+    }
+
+    pub fn suffers(&self, gpu: usize, defect: &Defect, now: Moment) -> bool {
+        self.defects(gpu, now).any(|found| found == defect)
+    }
+
+    pub fn next_fault_edge(&self, now: Moment) -> Moment {
+        self.faults.iter().map(|fault| fault.period.next_edge(now)).min().unwrap_or(Moment::NEVER)
+    }
+
+    pub fn start_failure(&self) -> Option<&StartFailure> {
+        self.faults.iter().find_map(|fault| match &fault.defect {
+            Defect::Start(failure) => Some(failure),
+            _ => None,
+        })
+    }
+
+    /// Empty unless MIG is on.
+    pub fn slices(&self, gpu: usize) -> &[Slice] {
+        let slices = self.faults_of(gpu).find_map(|fault| match &fault.defect {
+            Defect::Mig(slices) => Some(slices.as_slice()),
+            _ => None,
+        });
+        slices.unwrap_or_default()
+    }
+}

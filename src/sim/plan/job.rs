@@ -1,0 +1,72 @@
+//! Other programs on the machine.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Period, Place};
+use crate::sample::{NodeId, ProcessKind};
+use crate::units::{Bytes, Rate};
+
+/// The user that this process runs as.
+pub const OWN_USER: &str = "demo";
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub gpus: Vec<usize>,
+    /// Identical processes, each of them on all the job's GPUs.
+    pub pids: Range<u32>,
+    pub user: String,
+    pub command: String,
+    pub cgroup: String,
+    pub kind: ProcessKind,
+    /// Of each process on each GPU.
+    pub memory: Bytes,
+    pub growth: Rate,
+    pub memory_cap: Bytes,
+    /// The node that holds its host memory.
+    pub node: NodeId,
+    pub utilization: u32,
+    pub period: Period,
+    pub traffic: Vec<Traffic>,
+    /// Keeps running while this process uses CUDA.
+    pub stays: bool,
+    /// NVML lists it.
+    pub listed: bool,
+    /// Procfs has it.
+    pub alive: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Traffic {
+    pub from: Place,
+    pub to: Place,
+    /// What it asks for; the links decide what it gets.
+    pub rate: Rate,
+    /// On, then off.
+    pub burst: Option<(Duration, Duration)>,
+    pub staged: bool,
+}
+
+impl Job {
+    /// An idle process of our own user's, which holds no memory.
+    pub fn idle(pid: u32, gpus: Vec<usize>, node: NodeId) -> Self {
+        Self {
+            gpus,
+            pids: pid..pid + 1,
+            user: OWN_USER.to_owned(),
+            command: "python train.py".to_owned(),
+            cgroup: "/user.slice/user-1000.slice/session-1.scope".to_owned(),
+            kind: ProcessKind::Compute,
+            memory: Bytes::ZERO,
+            growth: Rate::ZERO,
+            memory_cap: Bytes(u64::MAX),
+            node,
+            utilization: 0,
+            period: Period::ALWAYS,
+            traffic: Vec::new(),
+            stays: false,
+            listed: true,
+            alive: true,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What a buffer holds, as a few runs rather than as bytes.
+
+use std::collections::BTreeMap;
+
+use crate::driver::Content;
+use crate::sim::plan::Place;
+use crate::units::Bytes;
+
+/// Describes a run of bytes from its first on.
+pub trait Run: Copy + PartialEq {
+    /// The same run, from `offset` on.
+    fn skip(self, _offset: Bytes) -> Self {
+        self
+    }
+}
+
+/// Where pages are. `None` before they are first touched.
+impl Run for Option<Place> {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    /// Never written, or written with bytes that follow no pattern.
+    Junk,
+    /// `content`, less the first `phase` bytes of its first word.
+    Known { content: Content, phase: u64 },
+    /// The `link` kernel's chain, from `offset` on.
+    Chain { nodes: u64, offset: Bytes },
+}
+
+impl From<Content> for Tag {
+    fn from(content: Content) -> Self {
+        Self::Known { content, phase: 0 }
+    }
+}
+
+impl From<Option<Content>> for Tag {
+    fn from(content: Option<Content>) -> Self {
+        content.map_or(Self::Junk, Self::from)
+    }
+}
+
+impl Run for Tag {
+    fn skip(self, skipped: Bytes) -> Self {
+        match self {
+            Self::Junk | Self::Known { content: Content::Filled(_), .. } => self,
+            Self::Known { content, phase } => {
+                let skipped = skipped.0 + phase;
+                Self::Known {
+                    content: content.at(Bytes(skipped - skipped % 8)),
+                    phase: skipped % 8,
+                }
+            }
+            Self::Chain { nodes, offset } => Self::Chain { nodes, offset: offset + skipped },
+        }
+    }
+}
+
+impl Tag {
+    pub const ZEROS: Self = Self::Known { content: Content::Filled(0), phase: 0 };
+
+    pub fn content(self) -> Option<Content> {
+        match self {
+            Self::Known { content, phase: 0 } => Some(content),
+            _ => None,
+        }
+    }
+
+    /// The run's first eight bytes.
+    pub fn word(self) -> Option<[u8; 8]> {
+        let Self::Known { content, phase } = self else { return None };
+        let mut bytes = [0; 16];
+        content.write(&mut bytes);
+        bytes[Bytes(phase).as_usize()..].first_chunk().copied()
+    }
+
+    /// Whether two runs of `length` are the same bytes. Short ones can be, under different tags.
+    pub fn equals(self, other: Self, length: Bytes) -> bool {
+        match self.word().zip(other.word()) {
+            Some((ours, theirs)) if length.0 <= 8 => {
+                ours[..length.as_usize()] == theirs[..length.as_usize()]
+            }
+            Some(_) => self == other,
+            None => false,
+        }
+    }
+}
+
+/// A value for every byte of a buffer. Each run lasts until the next one's offset.
+pub struct Runs<T>(BTreeMap<Bytes, T>);
+
+impl<T: Run> Runs<T> {
+    pub fn new(all: T) -> Self {
+        Self(BTreeMap::from([(Bytes::ZERO, all)]))
+    }
+
+    fn at(&self, offset: Bytes) -> Option<T> {
+        self.0.range(..=offset).next_back().map(|(start, run)| run.skip(offset - *start))
+    }
+
+    /// The runs of a range, each with its length.
+    pub fn get(&self, offset: Bytes, size: Bytes) -> Vec<(Bytes, T)> {
+        let mut runs = Vec::with_capacity(1);
+        let Some(mut current) = self.at(offset).filter(|_| size.0 > 0) else { return runs };
+        let mut from = offset;
+        for (start, run) in self.0.range(offset + Bytes(1)..offset + size) {
+            runs.push((*start - from, current));
+            (from, current) = (*start, *run);
+        }
+        runs.push((offset + size - from, current));
+        runs
+    }
+
+    pub fn set(&mut self, offset: Bytes, size: Bytes, run: T) {
+        let end = offset + size;
+        let Some(after) = self.at(end).filter(|_| size.0 > 0) else { return };
+        while let Some((&start, _)) = self.0.range(offset..=end).next() {
+            self.0.remove(&start);
+        }
+        // Runs that continue their neighbours are not stored, so that the map stays small.
+        for (start, run) in [(offset, run), (end, after)] {
+            if self.at(start) != Some(run) {
+                self.0.insert(start, run);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_of_a_pattern_join_up_again_at_any_offset() {
+        let pattern = Tag::from(Content::Pattern(5));
+        let mut runs = Runs::new(Tag::Junk);
+        runs.set(Bytes(13), Bytes(87), pattern.skip(Bytes(13)));
+        assert_eq!(runs.get(Bytes(0), Bytes(100))[0], (Bytes(13), Tag::Junk));
+        runs.set(Bytes(0), Bytes(13), pattern);
+        assert_eq!(runs.get(Bytes(0), Bytes(101)), [(Bytes(100), pattern), (Bytes(1), Tag::Junk)]);
+    }
+
+    #[test]
+    fn a_zero_word_is_zeros_but_a_pattern_from_zero_is_not() {
+        let from_zero = Tag::from(Content::Pattern(0));
+        assert!(from_zero.equals(Tag::ZEROS, Bytes(8)));
+        assert!(!from_zero.equals(Tag::ZEROS, Bytes(9)));
+    }
+}

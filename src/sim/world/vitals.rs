@@ -1,0 +1,73 @@
+//! A GPU's state as it follows from the work on it: memory, utilisation, power and link speed.
+
+use super::{Meter, World};
+use crate::sample::PcieLink;
+use crate::sim::plan::{Defect, Job};
+use crate::units::{Bytes, Rate};
+
+impl World {
+    /// Memory that no other job can have: ours, and what the driver has lost track of.
+    fn set_aside(&self, gpu: usize) -> Bytes {
+        let orphaned = self.plan.defects(gpu, self.now).map(|defect| match defect {
+            Defect::OrphanMemory(size) => *size,
+            _ => Bytes::ZERO,
+        });
+        orphaned.sum::<Bytes>() + self.memory.held[gpu]
+    }
+
+    /// The jobs on a GPU, each with the memory of one of its processes.
+    pub fn holders(&self, gpu: usize) -> Vec<(&Job, Bytes)> {
+        let room = self.plan.usable_memory(gpu) - self.set_aside(gpu);
+        self.jobs.holders(gpu, room, &self.plan, self.now)
+    }
+
+    /// Without the driver's reserve.
+    pub fn used_memory(&self, gpu: usize) -> Bytes {
+        let jobs = self.holders(gpu).into_iter();
+        let held: Bytes = jobs.map(|(job, each)| each * self.jobs.pids(job).count() as u64).sum();
+        (held + self.set_aside(gpu)).min(self.plan.usable_memory(gpu))
+    }
+
+    pub fn free_memory(&self, gpu: usize) -> Bytes {
+        self.plan.usable_memory(gpu) - self.used_memory(gpu)
+    }
+
+    /// What the rest of the system uses of the host's memory, and of the cgroup's limit.
+    pub fn host_memory_used(&self, of: Bytes) -> Bytes {
+        Bytes(of.0 / 16) + self.memory.on_host()
+    }
+
+    pub fn host_memory_free(&self) -> Bytes {
+        let host = &self.plan.host;
+        let total = host.memory_limit.map_or(host.memory, |limit| limit.min(host.memory));
+        total - self.host_memory_used(total)
+    }
+
+    pub fn utilization(&self, gpu: usize) -> u32 {
+        let ours = self.streams.values().any(|queue| queue.gpu == gpu && queue.is_busy());
+        if ours { 100 } else { self.jobs.utilization(gpu, self.now) }
+    }
+
+    /// How hard the GPU works, from 0 to 1, for its power and temperature.
+    pub fn effort(&self, gpu: usize) -> f64 {
+        let vram = self.meters.rate(gpu, Meter::Vram) / self.plan.card.vram_peak();
+        0.003 * f64::from(self.utilization(gpu)) + 0.7 * vram
+    }
+
+    pub fn is_dozing(&self, gpu: usize) -> bool {
+        self.plan.card.idles
+            && self.objects.context_on(gpu).is_none()
+            && self.utilization(gpu) == 0
+            && self.meters.rate(gpu, Meter::Vram) == Rate::ZERO
+    }
+
+    pub fn current_link(&self, gpu: usize) -> PcieLink {
+        let link = self.plan.trained_link(gpu, self.now);
+        if self.is_dozing(gpu) { PcieLink { generation: 1, ..link } } else { link }
+    }
+
+    pub fn link_is_asleep(&self, gpu: usize, link: usize) -> bool {
+        let idle = |meter| self.meters.rate(gpu, meter) == Rate::ZERO;
+        self.plan.nvlink.sleep && idle(Meter::LinkIn(link)) && idle(Meter::LinkOut(link))
+    }
+}
