@@ -185,8 +185,8 @@ impl World {
             return Err(MISALIGNED_ADDRESS);
         }
         self.migrate(start, size, Place::Gpu(gpu), stream, costs::page_faults);
-        let side = self.side(start, size, gpu).filter(|side| side.reachable);
-        side.map(|side| side.place).ok_or(CudaError::ILLEGAL_ADDRESS)
+        let found = self.side(start, size, gpu).filter(|side| side.reachable);
+        found.map(|side| side.place).ok_or(CudaError::ILLEGAL_ADDRESS)
     }
 
     pub(super) fn launch(

@@ -71,7 +71,11 @@ impl<T: Clone> Setting<T> for Key<T> {
 }
 
 /// A list of distinct GPUs or links, of which there are `count`. `None` if the key is not set.
-pub fn indices(key: &Key<Vec<usize>>, noun: &str, count: usize) -> Checked<Option<Vec<usize>>> {
+pub fn indices(
+    key: &impl Setting<Vec<usize>>,
+    noun: &str,
+    count: usize,
+) -> Checked<Option<Vec<usize>>> {
     let Some(list) = key.value() else { return Ok(None) };
     for (position, index) in list.iter().enumerate() {
         let missing =
@@ -82,8 +86,8 @@ pub fn indices(key: &Key<Vec<usize>>, noun: &str, count: usize) -> Checked<Optio
     Ok(Some(list))
 }
 
-pub fn period(after: &Key<Spelt<Time>>, until: &Key<Spelt<Time>>) -> Checked<Period> {
-    let moment = |key: &Key<Spelt<Time>>| key.spelt().map(|time| Moment::START + time.0);
+pub fn period<K: Setting<Spelt<Time>>>(after: &K, until: &K) -> Checked<Period> {
+    let moment = |key: &K| key.spelt().map(|time| Moment::START + time.0);
     let period = Period {
         after: moment(after).unwrap_or(Moment::START),
         until: moment(until).unwrap_or(Moment::NEVER),
@@ -93,7 +97,7 @@ pub fn period(after: &Key<Spelt<Time>>, until: &Key<Spelt<Time>>) -> Checked<Per
 }
 
 /// A link that can carry traffic.
-pub fn real_link(key: &Key<Spelt<Link>>) -> Checked<Option<PcieLink>> {
+pub fn real_link(key: &impl Setting<Spelt<Link>>) -> Checked<Option<PcieLink>> {
     let link = key.spelt().map(|link| link.0);
     key.require(link.is_none_or(|link| link.width > 0), "only an emulated bridge has width 0")?;
     Ok(link)
