@@ -8,13 +8,19 @@ pub mod bench;
 #[doc(hidden)]
 pub mod collect;
 #[doc(hidden)]
+pub mod commands;
+#[doc(hidden)]
 pub mod doctor;
 #[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]
+pub mod export;
+#[doc(hidden)]
 pub mod load;
 #[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
+pub mod record;
 #[doc(hidden)]
 pub mod sample;
 #[doc(hidden)]
