@@ -11,6 +11,7 @@ mod field;
 mod flow;
 mod gpu;
 mod page;
+mod prometheus;
 mod result;
 mod stat;
 mod stat_text;
@@ -21,6 +22,7 @@ use std::io;
 
 pub use bench::{BenchWriter, Change};
 pub use doctor::write_doctor;
+pub use prometheus::Metrics;
 pub use stat::StatWriter;
 pub use topo::write_topo;
 
