@@ -25,7 +25,7 @@ const RUN_UP_CHUNKS: usize = 40;
 const EVENTS_OF_A_KIND: u64 = 200;
 const RESULTS: u64 = 20_000;
 
-/// A marker, and the bytes from it to the next.
+/// A marker, and the bytes that belong to it.
 struct Part {
     marker: Marker,
     bytes: Range<u64>,
@@ -86,7 +86,9 @@ impl Recording {
             let part = Part { marker: *marker, bytes: offset + marker::LENGTH as u64..end };
             if marker.kind == Kind::CHUNK {
                 chunks.push(part);
-            } else if marker.kind.is_notes() && !chunks.is_empty() {
+            } else if let Some(chunk) = chunks.last_mut().filter(|_| marker.kind.is_notes()) {
+                // Read on past its notes, a chunk leads into a successor whose marker is damaged.
+                chunk.bytes.end = end;
                 notes.push((chunks.len() - 1, part));
             }
         }

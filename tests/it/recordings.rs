@@ -1,0 +1,197 @@
+//! The recording format: what is written reads back, whatever happens to the file.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use gpulinktop::commands::player::Player;
+use gpulinktop::record::{Cursor, Recent, Recorder, Recording, Writer};
+use gpulinktop::sample::Record;
+use tempfile::{NamedTempFile, tempdir};
+
+use crate::synthetic::{Synthetic, at};
+
+pub fn encoded(records: &[Record]) -> Vec<u8> {
+    let mut writer = Writer::new(Vec::new()).expect("memory takes all");
+    for record in records {
+        writer.write(record).expect("memory takes all");
+    }
+    writer.finish().expect("memory takes all")
+}
+
+pub fn file_of(bytes: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().expect("a scratch file");
+    fs::write(&file, bytes).expect("a scratch file");
+    file
+}
+
+pub fn open(bytes: &[u8]) -> Result<Player, String> {
+    Player::open(file_of(bytes).path(), &|machine| Ok(machine.ids()), false)
+}
+
+/// Every chunk repeats the machine, so it is left out of comparisons.
+fn timed(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
+    records.into_iter().filter(|record| record.at().is_some()).collect()
+}
+
+fn read(path: &Path) -> Result<(Vec<Record>, String), String> {
+    let mut cursor = Cursor::new(Recording::open(path)?);
+    Ok((timed(cursor.by_ref()), cursor.notices().join("; ")))
+}
+
+fn refusal(bytes: &[u8]) -> String {
+    open(bytes).err().expect("a refusal")
+}
+
+#[test]
+fn the_recorder_writes_what_reads_back_and_what_zstd_reads() {
+    let (records, folder) = (Synthetic::new(2, 2).run(200), tempdir().unwrap());
+    let path = folder.path().join("run.rec.zst");
+    let recorder = Recorder::create(&path, false).unwrap();
+    for record in &records {
+        recorder.write(record);
+    }
+    recorder.finish().unwrap();
+    assert_eq!(read(&path).unwrap(), (timed(records.clone()), String::new()));
+
+    let text = String::from_utf8(zstd::decode_all(File::open(&path).unwrap()).unwrap()).unwrap();
+    let mut lines =
+        text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    assert_eq!(lines.next().unwrap()["version"], 1);
+    assert_eq!(lines.filter(|line| line.get("machine").is_none()).count(), records.len() - 1);
+
+    let compressed_again = file_of(&zstd::encode_all(text.as_bytes(), 3).unwrap());
+    assert_eq!(read(compressed_again.path()).unwrap(), (timed(records), String::new()));
+}
+
+#[test]
+fn cut_at_any_byte_it_holds_every_record_that_was_written_whole() {
+    let records = Synthetic::new(1, 1).run(4);
+    let growing = NamedTempFile::new().unwrap();
+    let mut writer = Writer::new(growing.as_file()).unwrap();
+    let mut ends = Vec::new();
+    for record in &records {
+        writer.write(record).unwrap();
+        ends.extend(record.at().map(|_| growing.as_file().metadata().unwrap().len()));
+    }
+    let file = writer.finish().unwrap();
+    let records = timed(records);
+    for length in (0..file.metadata().unwrap().len()).rev() {
+        file.set_len(length).unwrap();
+        let whole = ends.iter().filter(|end| **end <= length).count();
+        let player = Player::open(growing.path(), &|machine| Ok(machine.ids()), false);
+        assert!(player.is_ok() || whole == 0, "at {length}");
+        if let Ok(player) = player {
+            assert_eq!(read(growing.path()).unwrap().0, records[..whole], "at {length}");
+            assert!(matches!(&player.notices()[..], [only] if only.contains("truncated")));
+        }
+    }
+}
+
+#[test]
+fn damage_is_skipped_and_counted_and_never_becomes_a_figure() {
+    let records = Synthetic::new(1, 2).run(100);
+    let (sound, records) = (encoded(&records), timed(records));
+    let (mut random, mut harmed) = (fastrand::Rng::with_seed(1), 0);
+    for round in 0..150 {
+        let mut bytes = sound.clone();
+        let place = random.usize(..bytes.len() - 64);
+        if round % 2 == 0 {
+            bytes[place] ^= 1 << random.u8(..8);
+        } else {
+            random.fill(&mut bytes[place..place + 64]);
+        }
+        let (found, notices) = read(file_of(&bytes).path()).unwrap();
+        let mut written = records.iter();
+        assert!(found.iter().all(|record| written.any(|known| known == record)), "at {place}");
+        assert!(found.len() * 100 > records.len() * 80, "at {place}: {}", found.len());
+        if found.len() < records.len() {
+            harmed += 1;
+            assert!(notices.contains("damaged part"), "at {place}: {notices}");
+        }
+    }
+    assert!(harmed > 50);
+}
+
+#[test]
+fn other_files_and_newer_versions_are_refused_by_name() {
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    for (bytes, words) in [
+        (zstd("{\"format\":\"gpulinktop-recording\",\"version\":2}\n"), "format version 2"),
+        (zstd("a tar archive"), "zstd data of another kind"),
+        (b"{\"format\":\"gpulinktop-recording\"".to_vec(), "uncompressed"),
+        (b"{\"schema\":1}".to_vec(), "JSON output"),
+        (b"\x1f\x8b\x08".to_vec(), "gzip"),
+        (b"hello\n".to_vec(), "it is text"),
+        (Vec::new(), "empty"),
+    ] {
+        assert!(refusal(&bytes).contains(words), "{}", refusal(&bytes));
+    }
+    assert!(Recording::open(tempdir().unwrap().path()).err().unwrap().contains("a directory"));
+}
+
+#[test]
+fn a_decompression_bomb_is_refused() {
+    let records = Synthetic::new(1, 1).run(2);
+    let text = zstd::decode_all(&encoded(&records)[..]).unwrap();
+    let one_line = zstd::encode_all(std::io::repeat(b' ').take(9 << 20), 1).unwrap();
+    let padded = [vec![b' '; 4 << 20], serde_json::to_vec(&records[0]).unwrap(), vec![b'\n']];
+    let many_lines = zstd::encode_all(&padded.concat()[..], 1).unwrap().repeat(20);
+    for bomb in [one_line, many_lines] {
+        let bytes = [zstd::encode_all(&text[..], 1).unwrap(), bomb].concat();
+        assert!(refusal(&bytes).contains("decompression bomb"));
+    }
+}
+
+#[test]
+fn an_existing_file_is_overwritten_only_by_force() {
+    let file = file_of(b"precious");
+    let mut recent = Recent::default();
+    Synthetic::new(1, 1).run(2).iter().for_each(|record| recent.push(record));
+    assert!(Recorder::create(file.path(), false).err().unwrap().contains("--force"));
+    assert!(recent.save(file.path()).unwrap_err().contains("exists"));
+    assert_eq!(fs::read(&file).unwrap(), b"precious");
+    Recorder::create(file.path(), true).unwrap().finish().unwrap();
+    assert!(Recording::open(file.path()).is_ok());
+}
+
+/// A recorder whose disk is a pipe, and the pipe's other end.
+fn piped() -> (Recorder, std::io::PipeReader) {
+    let (reader, writer) = std::io::pipe().expect("a pipe");
+    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&writer));
+    (Recorder::create(Path::new(&path), true).expect("a recorder"), reader)
+}
+
+#[test]
+fn a_disk_that_fails_or_hangs_stops_the_recording_and_not_the_caller() {
+    let mut source = Synthetic::new(1, 1);
+    let mut failure_of = |recorder: &Recorder| loop {
+        source.run(10).iter().for_each(|record| recorder.write(record));
+        if let Some(failure) = recorder.failure() {
+            return failure;
+        }
+    };
+    let (hung, reader) = piped();
+    assert!(failure_of(&hung).contains("does not keep up"));
+    drop(reader);
+    assert!(hung.finish().is_err());
+
+    let (broken, _) = piped();
+    assert!(failure_of(&broken).contains("stopped"));
+    assert!(broken.finish().is_err());
+}
+
+#[test]
+fn recent_history_keeps_the_last_five_minutes() {
+    let (mut recent, folder) = (Recent::default(), tempdir().unwrap());
+    let path = folder.path().join("saved");
+    assert!(recent.save(&path).is_err() && !path.exists());
+    let records = Synthetic::new(1, 1).run(1000);
+    for record in &records {
+        recent.push(record);
+    }
+    assert_eq!(recent.save(&path), Ok(Duration::from_mins(5)));
+    assert_eq!(open(&fs::read(&path).unwrap()).unwrap().span(), (at(700), at(1000)));
+    assert!(records.ends_with(&read(&path).unwrap().0));
+}

@@ -1,0 +1,122 @@
+//! The player: stepping, seeking, choosing GPUs and redacting.
+
+use gpulinktop::commands::player::Player;
+use gpulinktop::model::Model;
+use gpulinktop::record::Redactor;
+use gpulinktop::sample::{
+    Event, EventKind, GpuId, GpuStatus, Keyword, Missing, Record, Source, Xid,
+};
+
+use crate::recordings::{encoded, file_of, open};
+use crate::synthetic::{SECRET, Synthetic, at};
+
+fn events(model: &Model) -> Vec<&Event> {
+    EventKind::ALL.iter().flat_map(|kind| model.journal.of_kind(*kind)).collect()
+}
+
+#[track_caller]
+fn assert_alike(replayed: &Model, live: &Model) {
+    assert_eq!(replayed.frame, live.frame);
+    assert_eq!(replayed.gpus[1].traffic, live.gpus[1].traffic);
+    assert_eq!(replayed.flows, live.flows);
+    assert_eq!(events(replayed), events(live));
+    assert_eq!((&replayed.results, &replayed.conclusions), (&live.results, &live.conclusions));
+}
+
+#[test]
+fn steps_and_seeks_give_the_figures_and_events_of_the_live_run() {
+    let mut live = Synthetic::new(2, 2);
+    let (mut records, mut seen) = (live.run(3), Vec::new());
+    for second in 4..=1500 {
+        records.extend(live.second(|_| {}));
+        if second % 311 == 4 {
+            seen.push(live.model.clone());
+        }
+    }
+    records.extend(live.experiment("pool"));
+    let mut player = open(&encoded(&records)).unwrap();
+    assert_eq!((player.span(), player.model.machine.source), ((at(1), at(1500)), Source::Replay));
+    assert!(player.model.machine.simulated && !player.model.has_frame());
+
+    for second in 1..=1500 {
+        assert!(player.step());
+        if let Some(model) = seen.iter().find(|model| model.now() == at(second)) {
+            assert_alike(&player.model, model);
+        }
+    }
+    assert_alike(&player.model, &live.model);
+    assert!(!player.step());
+
+    for model in seen.iter().rev().chain([&live.model]) {
+        player.seek(model.now());
+        assert_alike(&player.model, model);
+    }
+    player.seek(at(0));
+    player.advance_to(seen[1].now());
+    assert_alike(&player.model, &seen[1]);
+}
+
+#[test]
+fn the_next_event_is_found_across_quiet_stretches_and_in_an_unfinished_chunk() {
+    let mut live = Synthetic::new(2, 1);
+    let mut records = vec![live.machine()];
+    for second in 1..=900 {
+        records.extend(live.second(|frame| {
+            frame.loads.flows.clear();
+            frame.gpus.iter_mut().for_each(|gpu| gpu.processes = Err(Missing::Denied));
+            if [40, 700, 899].contains(&second) {
+                let at = at(second) - std::time::Duration::from_millis(300);
+                frame.gpus[usize::from(second == 700)].xids = Ok(vec![Xid { at, code: 79 }]);
+            }
+        }));
+    }
+    let bytes = encoded(&records);
+    // The end marker and the last notes go, as when the recorder is killed.
+    let notes = memchr::memmem::rfind_iter(&bytes, b"gpulinktop").nth(1).unwrap();
+    let file = file_of(&bytes[..notes - 12]);
+    for (gpus, expected) in [(vec![0, 1], vec![40, 700, 899]), (vec![0], vec![40, 899])] {
+        let chosen = |_: &_| Ok(gpus.iter().copied().map(GpuId).collect());
+        let mut player = Player::open(file.path(), &chosen, false).unwrap();
+        for (before, second) in expected.into_iter().enumerate() {
+            assert_eq!(player.next_event(), Some(at(second)));
+            player.seek(at(second));
+            assert_eq!(events(&player.model).len(), before + 1);
+        }
+        assert_eq!(player.next_event(), None);
+    }
+}
+
+#[test]
+fn chosen_gpus_keep_their_own_figures_and_an_absent_one_is_stale() {
+    let mut live = Synthetic::new(3, 1);
+    let mut records = live.run(3);
+    let third = live.model.gpus[2].traffic.clone();
+    records.extend(live.second(|frame| frame.gpus.truncate(2)));
+    let file = file_of(&encoded(&records));
+    let mut player = Player::open(file.path(), &|_| Ok(vec![GpuId(2)]), false).unwrap();
+    player.seek(at(3));
+    assert_eq!(player.model.machine.ids(), [GpuId(2)]);
+    assert_eq!(player.model.gpus[0].traffic, third);
+    assert!(player.model.flows.is_empty() && player.model.results.is_empty());
+    player.step();
+    assert_eq!(player.model.gpus[0].frame.status, GpuStatus::Stale);
+}
+
+#[test]
+fn redaction_leaves_no_name_in_a_recording_or_in_a_replay() {
+    let records = Synthetic::new(2, 1).run(400);
+    let is_named_event =
+        |record: &Record| matches!(record, Record::Event(e) if e.text.contains(SECRET));
+    assert!(records.iter().any(is_named_event));
+
+    let mut redactor = Redactor::default();
+    let redacted: Vec<Record> = records.iter().map(|one| redactor.redact(one.clone())).collect();
+    assert!(!serde_json::to_string(&redacted).unwrap().contains(SECRET));
+
+    let file = file_of(&encoded(&records));
+    let mut player = Player::open(file.path(), &|machine| Ok(machine.ids()), true).unwrap();
+    assert!(!format!("{:?}", player.model).contains(SECRET));
+    player.seek(at(400));
+    assert!(!format!("{:?}", player.model).contains(SECRET));
+    assert!(events(&player.model).iter().any(|event| event.text.starts_with("redacted 4001 ")));
+}
