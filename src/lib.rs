@@ -26,4 +26,6 @@ pub mod sample;
 #[doc(hidden)]
 pub mod sim;
 #[doc(hidden)]
+pub mod ui;
+#[doc(hidden)]
 pub mod units;

@@ -1,0 +1,89 @@
+//! What goes into the dashboard, and what it asks for in return.
+
+use std::time::Duration;
+
+use crate::sample::spec::LoadSpec;
+use crate::sample::{Experiment, Focus, LoadId, Process};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Char(char),
+    Ctrl(char),
+    Enter,
+    Esc,
+    Tab,
+    BackTab,
+    Backspace,
+    Delete,
+    Up,
+    Down,
+    Left,
+    Right,
+    Home,
+    End,
+    PageUp,
+    PageDown,
+    F1,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    Key(Key),
+    /// Kept apart from keys, so that a stray paste cannot start a load.
+    Paste(String),
+    Click {
+        column: u16,
+        row: u16,
+    },
+    Wheel {
+        down: bool,
+    },
+}
+
+/// Something that makes traffic, and so may need the user's leave on a busy GPU.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    Load(LoadSpec),
+    Change(LoadId, LoadSpec),
+    Experiments(Vec<Experiment>, Focus),
+    Doctor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Playback {
+    Step,
+    StepBack,
+    Forward(Duration),
+    Back(Duration),
+    /// To this share of the recording.
+    Jump(f64),
+    Faster,
+    Slower,
+    NextEvent,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Quit,
+    Suspend,
+    Redraw,
+    ToggleMouse,
+    TogglePause,
+    SaveRecent,
+    Start(Work),
+    /// The user has agreed to load a busy GPU.
+    StartOnBusy(Work),
+    Stop(LoadId),
+    StopAll,
+    Trim(LoadId),
+    /// Asks whether the process may be signalled; if so, the user is asked next.
+    ProposeSignal {
+        process: Process,
+        kill: bool,
+    },
+    Signal {
+        process: Process,
+        kill: bool,
+    },
+    Play(Playback),
+}

@@ -1,0 +1,20 @@
+//! The dashboard's screens and keys. It reads a [`View`], takes [`Input`] and emits [`Command`]s;
+//! it calls no driver and touches no terminal.
+
+mod app;
+mod command;
+mod keymap;
+mod layout;
+mod screens;
+mod state;
+mod theme;
+mod update;
+mod view;
+mod widgets;
+mod words;
+
+pub use app::App;
+pub use command::{Command, Input, Key, Playback, Work};
+pub use state::{Question, Tone};
+pub use theme::{ColorChoice, Depth, Glyphs, Theme};
+pub use view::{Replay, Status, View};

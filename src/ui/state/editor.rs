@@ -1,0 +1,109 @@
+//! The load editor. Presets, options and typing all change one line of text: the spec.
+
+use super::line::Line;
+use super::options;
+use super::presets::Preset;
+use crate::sample::spec::LoadSpec;
+use crate::sample::{LoadId, Machine};
+use crate::ui::command::{Key, Work};
+use crate::ui::layout::{cycled, moved};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    Presets,
+    Options,
+    Spec,
+}
+
+pub struct Editor {
+    /// The running load that it changes, if any.
+    pub changing: Option<LoadId>,
+    pub section: Section,
+    pub presets: Vec<Preset>,
+    pub preset: usize,
+    pub field: usize,
+    pub spec: Line,
+}
+
+impl Editor {
+    pub fn new(presets: Vec<Preset>, changing: Option<LoadId>, spec: Option<&LoadSpec>) -> Self {
+        let mut editor = Self {
+            changing,
+            section: Section::Presets,
+            presets,
+            preset: 0,
+            field: 0,
+            spec: Line::default(),
+        };
+        editor.pick_preset(0);
+        if let Some(spec) = spec {
+            (editor.spec, editor.section) = (Line::new(&spec.to_string()), Section::Options);
+        }
+        editor
+    }
+
+    pub fn parsed(&self) -> Result<LoadSpec, String> {
+        self.spec.text().parse()
+    }
+
+    pub fn work(&self) -> Option<Work> {
+        let spec = self.parsed().ok()?;
+        Some(match self.changing {
+            Some(id) => Work::Change(id, spec),
+            None => Work::Load(spec),
+        })
+    }
+
+    pub fn pick_preset(&mut self, index: usize) {
+        if let Some(preset) = self.presets.get(index) {
+            (self.section, self.preset) = (Section::Presets, index);
+            self.spec = Line::new(&preset.spec);
+        }
+    }
+
+    pub fn pick_field(&mut self, index: usize, machine: &Machine) {
+        if (self.section, self.field) == (Section::Options, index) {
+            self.horizontal(1, machine);
+        }
+        (self.section, self.field) = (Section::Options, index);
+    }
+
+    pub fn next_section(&mut self, by: isize) {
+        let sections = [Section::Presets, Section::Options, Section::Spec];
+        self.section = sections[cycled(self.section as usize, by, sections.len())];
+    }
+
+    pub fn vertical(&mut self, by: isize, machine: &Machine) {
+        match self.section {
+            Section::Presets => self.pick_preset(moved(self.preset, by, self.presets.len())),
+            Section::Options => {
+                self.field =
+                    moved(self.field, by, options::fields(&self.spec.text(), machine).len());
+            }
+            Section::Spec => self.section = Section::Options,
+        }
+    }
+
+    pub fn horizontal(&mut self, by: isize, machine: &Machine) {
+        match self.section {
+            Section::Presets => self.section = Section::Options,
+            Section::Options => {
+                let text = self.spec.text();
+                let fields = options::fields(&text, machine);
+                let field = &fields[moved(self.field, 0, fields.len())];
+                self.spec = Line::new(&field.turned(&text, by));
+            }
+            Section::Spec => self.spec.step(by),
+        }
+    }
+
+    /// Typing over a preset starts a new spec, unless a comma adds an option to it.
+    pub fn type_key(&mut self, key: Key) {
+        if self.section == Section::Presets && matches!(key, Key::Char(c) if c.is_alphanumeric()) {
+            self.spec = Line::default();
+        }
+        if self.spec.edit(key) {
+            self.section = Section::Spec;
+        }
+    }
+}

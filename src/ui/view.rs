@@ -1,0 +1,48 @@
+//! Everything that a frame is drawn from.
+
+use crate::doctor::Report;
+use crate::model::Model;
+use crate::sample::spec::LoadSpec;
+use crate::sample::{Experiment, Machine, NodeId, Progress};
+use crate::units::{Bytes, Moment};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub model: &'a Model,
+    pub report: &'a Report,
+    pub status: &'a Status,
+    /// Why an experiment cannot run on a machine.
+    pub applies: fn(Experiment, &Machine) -> Result<(), String>,
+}
+
+/// What the model does not know: how this run was started, and what it is doing.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub paused: bool,
+    pub read_only: bool,
+    /// Why the demo is shown in place of this machine.
+    pub banner: Option<String>,
+    pub recording_failure: Option<String>,
+    pub progress: Option<Progress>,
+    pub replay: Option<Replay>,
+    /// The named loads of the config file.
+    pub presets: Vec<(String, LoadSpec)>,
+    /// Where the pages of the process in the detail view are, once that is known.
+    pub placement: Option<Vec<(NodeId, Bytes)>>,
+}
+
+impl Status {
+    pub fn can_load(&self) -> bool {
+        !self.read_only && self.replay.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replay {
+    pub start: Moment,
+    pub end: Moment,
+    pub ended: bool,
+    pub speed: f64,
+    /// Damage and truncation found in the file.
+    pub notices: Vec<String>,
+}

@@ -1,0 +1,14 @@
+//! Ways of drawing that know nothing about GPUs.
+
+pub mod big;
+mod canvas;
+pub mod chart;
+mod document;
+pub mod grid;
+mod pen;
+mod table;
+
+pub use canvas::Canvas;
+pub use document::Document;
+pub use pen::Pen;
+pub use table::{Column, Table};

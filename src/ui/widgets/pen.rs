@@ -1,0 +1,161 @@
+//! Writes along one row, and never past its end.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use crate::ui::theme::{Glyphs, Ink, Role, Theme, to_ascii};
+use crate::ui::words::Phrase;
+use crate::units::{narrow, whole};
+
+pub struct Pen<'a> {
+    buffer: &'a mut Buffer,
+    theme: Theme,
+    x: u16,
+    y: u16,
+    end: u16,
+}
+
+impl<'a> Pen<'a> {
+    /// Writes on the first row of `area`.
+    pub(super) fn new(buffer: &'a mut Buffer, theme: Theme, area: Rect) -> Self {
+        let area = area.intersection(buffer.area);
+        let end = if area.is_empty() { area.x } else { area.right() };
+        Self { buffer, theme, x: area.x, y: area.y, end }
+    }
+
+    pub fn room(&self) -> u16 {
+        self.end - self.x
+    }
+
+    /// What is left of the row.
+    pub fn rest(&self) -> Rect {
+        Rect::new(self.x, self.y, self.room(), 1)
+    }
+
+    pub fn fits(&self, text: &str) -> bool {
+        self.width_of(text) <= self.room()
+    }
+
+    fn width_of(&self, text: &str) -> u16 {
+        narrow(match self.theme.glyphs {
+            _ if text.is_ascii() => text.len(),
+            Glyphs::Ascii => text.chars().count(),
+            _ => text.width(),
+        })
+    }
+
+    pub fn skip(&mut self, columns: u16) -> &mut Self {
+        self.x += columns.min(self.room());
+        self
+    }
+
+    /// A pen for the next `width` columns, which this one then skips.
+    pub fn field(&mut self, width: u16) -> Pen<'_> {
+        let x = self.x;
+        self.skip(width);
+        Pen { buffer: self.buffer, theme: self.theme, x, y: self.y, end: self.x }
+    }
+
+    /// A pen for the last `width` columns, which this one then leaves alone.
+    pub fn last(&mut self, width: u16) -> Pen<'_> {
+        let end = self.end;
+        self.end -= width.min(self.room());
+        Pen { buffer: self.buffer, theme: self.theme, x: self.end, y: self.y, end }
+    }
+
+    /// Writes characters that are each one column wide.
+    pub fn glyphs(&mut self, glyphs: impl Iterator<Item = char>, ink: impl Into<Ink>) -> &mut Self {
+        if self.room() == 0 {
+            return self;
+        }
+        let ink = ink.into();
+        let (color, ascii) = (self.theme.color(ink), self.theme.glyphs == Glyphs::Ascii);
+        let (first, room) = (self.buffer.index_of(self.x, self.y), usize::from(self.room()));
+        for (cell, glyph) in self.buffer.content[first..first + room].iter_mut().zip(glyphs) {
+            cell.set_char(if ascii { to_ascii(glyph) } else { glyph });
+            (cell.fg, cell.modifier) = (color, ink.modifier);
+            self.x += 1;
+        }
+        self
+    }
+
+    pub fn repeat(&mut self, glyph: char, count: u16, ink: impl Into<Ink>) -> &mut Self {
+        self.glyphs(std::iter::repeat_n(glyph, count.into()), ink)
+    }
+
+    pub fn fill(&mut self, glyph: char, ink: impl Into<Ink>) -> &mut Self {
+        self.repeat(glyph, self.room(), ink)
+    }
+
+    /// Text that does not fit ends in `…`, so that a cut number is not taken for a smaller one.
+    pub fn text(&mut self, text: &str, ink: impl Into<Ink>) -> &mut Self {
+        let ink = ink.into();
+        if self.fits(text) {
+            return self.clipped(text, ink);
+        }
+        self.field(self.room().saturating_sub(1)).clipped(text, ink).fill(' ', ink);
+        self.fill('…', ink)
+    }
+
+    fn clipped(&mut self, text: &str, ink: Ink) -> &mut Self {
+        if text.is_ascii() || self.theme.glyphs == Glyphs::Ascii || self.room() == 0 {
+            return self.glyphs(text.chars(), ink);
+        }
+        let style = Style::reset().fg(self.theme.color(ink)).add_modifier(ink.modifier);
+        self.x = self.buffer.set_stringn(self.x, self.y, text, self.room().into(), style).0;
+        self
+    }
+
+    pub fn say(&mut self, phrase: &Phrase) -> &mut Self {
+        self.text(&phrase.0, phrase.1)
+    }
+
+    /// Writes at the right end, and leaves the rest free.
+    pub fn right(&mut self, text: &str, ink: impl Into<Ink>) -> &mut Self {
+        self.last(self.width_of(text)).text(text, ink);
+        self
+    }
+
+    pub fn say_right(&mut self, phrase: &Phrase) -> &mut Self {
+        self.right(&phrase.0, phrase.1)
+    }
+
+    /// A caption at the right end of a border, if all of it fits.
+    pub fn caption(&mut self, text: &str, ink: impl Into<Ink>) -> &mut Self {
+        let padded = format!(" {text} ");
+        if !text.is_empty() && self.fits(&padded) { self.right(&padded, ink) } else { self }
+    }
+
+    /// The mark in front of a selected row.
+    pub fn pointer(&mut self, selected: bool) -> &mut Self {
+        self.repeat(if selected { '▸' } else { ' ' }, 1, Role::Key.bold())
+    }
+
+    /// Fills `share` of the rest of the row, over a dim track.
+    pub fn meter(&mut self, share: f64, role: Role) -> &mut Self {
+        const EIGHTHS: [char; 7] = ['▏', '▎', '▍', '▌', '▋', '▊', '▉'];
+        let width = self.room();
+        let eighths: u16 = whole(share.min(1.0) * f64::from(width) * 8.0);
+        let ink = |cell: u16| role.shade(f64::from(cell + 1) / f64::from(width));
+        for cell in 0..eighths / 8 {
+            self.repeat('█', 1, ink(cell));
+        }
+        if let Some(part) = usize::from(eighths % 8).checked_sub(1) {
+            let plain = if part < 3 { '|' } else { '#' };
+            let glyph = if self.theme.glyphs == Glyphs::Ascii { plain } else { EIGHTHS[part] };
+            self.repeat(glyph, 1, ink(eighths / 8));
+        }
+        self.fill('·', Role::Faint)
+    }
+
+    /// One row of a chart of `shares`, with the newest at the right end.
+    pub fn sparkline(&mut self, shares: &[f64], role: Role) -> &mut Self {
+        let newest = &shares[shares.len().saturating_sub(self.room().into())..];
+        let glyphs = self.theme.glyphs;
+        let bar = |share: &f64| super::chart::rising(whole::<u8>(share * 7.0).max(1), glyphs);
+        self.last(narrow(newest.len())).glyphs(newest.iter().map(bar), role);
+        self
+    }
+}

@@ -1,0 +1,147 @@
+//! Tables whose columns give way, least important first, as the window narrows.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+
+use super::{Canvas, Pen};
+use crate::ui::keymap::Action;
+use crate::ui::theme::Role;
+use crate::ui::words::Phrase;
+use crate::units::narrow;
+
+type Painter<'a, T> = Box<dyn Fn(&mut Pen<'_>, &T) + 'a>;
+
+pub struct Column<'a, T> {
+    title: String,
+    width: u16,
+    /// The most that it can use.
+    widest: u16,
+    /// The highest rank goes first; 0 never goes.
+    rank: u8,
+    right: bool,
+    paint: Painter<'a, T>,
+}
+
+impl<'a, T> Column<'a, T> {
+    pub fn new(title: &str, width: u16, paint: impl Fn(&mut Pen<'_>, &T) + 'a) -> Self {
+        let paint = Box::new(paint);
+        Self { title: title.to_owned(), width, widest: width, rank: 0, right: false, paint }
+    }
+
+    pub fn text(title: &str, width: u16, phrase: impl Fn(&T) -> Phrase + 'a) -> Self {
+        Self::new(title, width, move |pen, row| _ = pen.say(&phrase(row)))
+    }
+
+    pub fn number(title: &str, width: u16, phrase: impl Fn(&T) -> Phrase + 'a) -> Self {
+        Self {
+            right: true,
+            ..Self::new(title, width, move |pen, row| _ = pen.say_right(&phrase(row)))
+        }
+    }
+
+    pub fn up_to(self, widest: u16) -> Self {
+        Self { widest, ..self }
+    }
+
+    pub fn rank(self, rank: u8) -> Self {
+        Self { rank, ..self }
+    }
+}
+
+/// A table that fills a panel, with its headings in the upper border.
+pub struct Table<'a, T> {
+    columns: Vec<Column<'a, T>>,
+    panel: Rect,
+    inside: Rect,
+    gap: u16,
+    selected: Option<usize>,
+    on_click: Option<fn(usize) -> Action>,
+}
+
+impl<'a, T> Table<'a, T> {
+    pub fn new(canvas: &mut Canvas<'_>, panel: Rect, columns: Vec<Column<'a, T>>) -> Self {
+        let inside = canvas.panel(panel, "", Role::Text);
+        let mut table = Self { columns, panel, inside, gap: 1, selected: None, on_click: None };
+        table.fit();
+        table.headings(canvas);
+        table
+    }
+
+    pub fn selectable(self, selected: usize, on_click: fn(usize) -> Action) -> Self {
+        Self { selected: Some(selected), on_click: Some(on_click), ..self }
+    }
+
+    pub fn inside(&self) -> Rect {
+        self.inside
+    }
+
+    /// With the pointer's column at the left and a margin at the right.
+    fn width(&self) -> u16 {
+        let columns: u16 = self.columns.iter().map(|column| column.width + self.gap).sum();
+        (columns + 2).saturating_sub(self.gap)
+    }
+
+    fn fit(&mut self) {
+        while self.width() > self.inside.width {
+            let ranks = self.columns.iter().map(|column| column.rank);
+            let Some(rank) = ranks.max().filter(|rank| *rank > 0) else { break };
+            self.columns.retain(|column| column.rank != rank);
+        }
+        if self.inside.width.saturating_sub(self.width()) >= narrow(self.columns.len() * 2) {
+            self.gap = 2;
+        }
+        // All grow alike, so that meters of one kind keep one scale.
+        loop {
+            let spare = usize::from(self.inside.width.saturating_sub(self.width()));
+            let can_grow = |column: &&mut Column<'a, T>| column.width < column.widest;
+            let growing: Vec<_> = self.columns.iter_mut().filter(can_grow).collect();
+            if growing.is_empty() || growing.len() > spare {
+                return;
+            }
+            let room = growing.iter().map(|column| column.widest - column.width).min();
+            let step = room.unwrap_or(1).min(narrow(spare / growing.len()));
+            for column in growing {
+                column.width += step;
+            }
+        }
+    }
+
+    fn headings(&self, canvas: &mut Canvas<'_>) {
+        let mut edge = canvas.top_edge(self.panel);
+        for (index, column) in self.columns.iter().enumerate() {
+            // A heading's spaces lie in the gaps on both sides of its column.
+            let slack = column.width.saturating_sub(narrow(column.title.chars().count()));
+            let before = if column.right { slack } else { 0 };
+            let start = edge.rest();
+            if !column.title.is_empty() {
+                let ink = if index == 0 { Role::Text.bold() } else { Role::Muted.into() };
+                edge.skip(before).text(&format!(" {} ", column.title), ink);
+            }
+            edge = canvas.row(start, 0);
+            edge.skip(column.width + self.gap);
+        }
+    }
+
+    /// Draws the `shown` part of `rows`.
+    pub fn rows(&self, canvas: &mut Canvas<'_>, rows: &[T], shown: &Range<usize>) {
+        for (line, index) in (0..self.inside.height).zip(shown.clone()) {
+            let mut pen = canvas.row(self.inside, line);
+            let area = pen.rest();
+            pen.pointer(self.selected == Some(index));
+            for column in &self.columns {
+                (column.paint)(&mut pen.field(column.width), &rows[index]);
+                pen.skip(self.gap);
+            }
+            if let Some(action) = self.on_click {
+                canvas.on_click(area, action(index));
+            }
+        }
+        canvas.position(self.panel, shown, rows.len());
+    }
+
+    /// A remark in place of rows.
+    pub fn remark(&self, canvas: &mut Canvas<'_>, text: &str) {
+        canvas.row(self.inside, 0).skip(1).text(text, Role::Muted);
+    }
+}

@@ -1,0 +1,165 @@
+//! How readings are put into words, alike on every screen.
+
+use std::time::Duration;
+
+use super::theme::{Ink, Role};
+use crate::doctor::Severity;
+use crate::sample::{
+    Basis, GpuId, Judgement, Machine, Missing, Place, Process, Proof, Reading, Route, Verdict,
+};
+use crate::units::{Bytes, Moment, Rate};
+
+pub type Phrase = (String, Ink);
+
+pub fn phrase(text: impl Into<String>, ink: impl Into<Ink>) -> Phrase {
+    (text.into(), ink.into())
+}
+
+pub fn missing(why: Missing) -> Phrase {
+    match why {
+        Missing::Unsupported => phrase("n/a", Role::Muted),
+        Missing::Gap => phrase("…", Role::Muted),
+        Missing::Inactive => phrase("down", Role::Muted),
+        Missing::Denied | Missing::Stale | Missing::Failed => {
+            phrase(why.to_string(), Role::Warning)
+        }
+        Missing::Lost => phrase("lost", Role::Fault.bold()),
+    }
+}
+
+/// A reading in plain ink, or why there is none.
+pub fn reading<T>(value: Reading<T>, show: impl FnOnce(T) -> String) -> Phrase {
+    value.map_or_else(missing, |value| phrase(show(value), Role::Text))
+}
+
+/// `~` marks an estimate, and `≥` a sum with a part missing.
+pub fn qualifier(estimated: bool, partial: bool) -> &'static str {
+    match (estimated, partial) {
+        (true, true) => "≥~",
+        (true, false) => "~",
+        (false, true) => "≥",
+        (false, false) => "",
+    }
+}
+
+/// Whether a rate is too low to show as anything but `0.0`.
+pub fn is_idle(rate: Rate) -> bool {
+    rate < Rate::gb(0.05)
+}
+
+/// A ceiling in GB/s, without a needless `.0`.
+pub fn ceiling(rate: Rate) -> String {
+    rate.figure().trim_end_matches(".0").to_owned()
+}
+
+/// As nvidia-smi shows memory, so that the two can be compared.
+pub fn mebibytes(size: Bytes) -> String {
+    format!("{:.0} MiB", size.in_mib())
+}
+
+pub fn route_role(route: Route) -> Role {
+    match route {
+        Route::Nvlink => Role::Nvlink,
+        Route::Local => Role::Memory,
+        Route::Unknown => Role::Muted,
+        Route::Pcie | Route::C2c | Route::PciePeer | Route::ViaHost => Role::Pcie,
+    }
+}
+
+pub fn route_name(route: Route) -> &'static str {
+    match route {
+        Route::Pcie => "PCIe",
+        Route::C2c => "C2C",
+        Route::Nvlink => "NVLink",
+        Route::PciePeer => "PCIe peer",
+        Route::ViaHost => "via host",
+        Route::Local => "local",
+        Route::Unknown => "unknown",
+    }
+}
+
+pub fn proved_route(proof: &Proof) -> Phrase {
+    let basis = match proof.basis {
+        Basis::Counters => "proved",
+        Basis::Configured => "as set",
+    };
+    phrase(format!("{}, {basis}", route_name(proof.route)), route_role(proof.route))
+}
+
+/// The route and how it is known, as part of a sentence.
+pub fn route_sentence(proof: &Proof) -> String {
+    let basis = match (proof.basis, proof.wire) {
+        (Basis::Counters, _) => "proved by the counters".to_owned(),
+        (Basis::Configured, Some(wire)) => {
+            format!("as configured; the counters show {}", wire.name())
+        }
+        (Basis::Configured, None) => "as configured; the counters cannot tell".to_owned(),
+    };
+    format!("{}, {basis}", proof.route.phrase())
+}
+
+pub fn verdict(judgement: &Judgement) -> Phrase {
+    let Some(verdict) = judgement.verdict else { return phrase("–", Role::Muted) };
+    let ink = match verdict {
+        Verdict::Normal => Role::Good.into(),
+        Verdict::Inconclusive => Role::Muted.into(),
+        Verdict::Slow => Role::Warning.bold(),
+        Verdict::Corrupt => Role::Fault.bold(),
+    };
+    (verdict.to_string(), ink)
+}
+
+pub fn verified(verified: Option<bool>) -> Phrase {
+    match verified {
+        Some(true) => phrase("verified", Role::Good),
+        Some(false) => phrase("WRONG", Role::Fault.bold()),
+        None => phrase("–", Role::Muted),
+    }
+}
+
+pub fn severity(severity: Severity) -> (&'static str, Role) {
+    match severity {
+        Severity::Note => ("i", Role::Muted),
+        Severity::Warning => ("!", Role::Warning),
+        Severity::Fault => ("✗", Role::Fault),
+    }
+}
+
+/// `gpu0-3,5`.
+pub fn gpu_list(gpus: &[GpuId]) -> String {
+    let run = |run: &[GpuId]| match run {
+        [first, .., last] => format!("{}-{}", first.0, last.0),
+        _ => run[0].0.to_string(),
+    };
+    let runs: Vec<String> =
+        gpus.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0)).map(run).collect();
+    if runs.is_empty() { String::new() } else { format!("gpu{}", runs.join(",")) }
+}
+
+/// A matrix's heading for a place: `3` or `host`.
+pub fn place_number(place: Place) -> String {
+    place.gpu().map_or("host".to_owned(), |gpu| gpu.0.to_string())
+}
+
+/// The time of day in UTC. Unlike an age, it never needs drawing again.
+pub fn time_of_day(machine: &Machine, moment: Moment) -> String {
+    machine.time_of(moment).strftime("%H:%M:%S").to_string()
+}
+
+/// `1:05` or `2:01:05`.
+pub fn stopwatch(time: Duration) -> String {
+    let (minutes, seconds) = (time.as_secs() / 60, time.as_secs() % 60);
+    match minutes / 60 {
+        0 => format!("{minutes}:{seconds:02}"),
+        hours => format!("{hours}:{:02}:{seconds:02}", minutes % 60),
+    }
+}
+
+pub fn command(process: &Process) -> Phrase {
+    let certain = process.identity.as_ref().is_some_and(|identity| identity.certain);
+    match process.command() {
+        Some(command) if certain => phrase(command, Role::Text),
+        Some(command) => phrase(format!("probably {command}"), Role::Muted),
+        None => phrase("not known", Role::Muted),
+    }
+}
