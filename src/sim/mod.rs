@@ -97,7 +97,9 @@ impl Simulator {
 
     /// Sets a range of a buffer at no cost in time. `None` is bytes with no pattern.
     pub fn poke(&self, start: Address, size: Bytes, content: Option<Content>) {
-        self.world().memory.write(start, size, content.into());
+        let mut world = self.world();
+        world.touch_pages(start, size);
+        world.memory.write(start, size, content.into());
     }
 
     /// The runs that make up a range of a buffer, at no cost in time.

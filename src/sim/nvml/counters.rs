@@ -75,8 +75,8 @@ impl World {
             94 => Ok(self.pcie_replays(gpu)),
             // Correctable errors and bad TLPs; then recoveries.
             173 | 176 => Ok(self.old_errors(gpu, 5) + self.pcie_replays(gpu)),
-            183 => Ok(self.old_errors(gpu, 132)),
-            95 | 174..=182 => Ok(0),
+            169 => Ok(self.old_errors(gpu, 132)),
+            95 | 174..=183 => Ok(0),
             197 => Ok(self.pcie_bytes(gpu, Meter::HostOut)),
             198 => Ok(self.pcie_bytes(gpu, Meter::HostIn)),
             _ => Err(NvmlError::NOT_SUPPORTED),

@@ -1,0 +1,99 @@
+//! Machine files as people write them, and as they get them wrong.
+
+use gpulinktop::driver::nvml::Label;
+use gpulinktop::sample::{BusId, GpuId};
+use gpulinktop::sim::MachineFile;
+
+use super::rig::Rig;
+
+#[test]
+fn mistakes_are_refused_with_their_line() {
+    for (text, line, reason) in [
+        ("", 1, "give `base`"),
+        ("\nbase = 'h900'", 2, "--demo=list"),
+        ("base = 'gh200'; [gpu]; colour = 'green'", 3, "unknown field `colour`"),
+        ("base = 'gh200'; [gpu]; count = 129", 3, "from 1 to 128"),
+        ("base = 'gh200'; [gpu]; memory = 80", 3, "string"),
+        ("base = 'gh200'; [pcie]; slot = 'gen9 x3'", 3, "not a PCIe link"),
+        ("base = 'gh200'; [host]; cuda-order = [0, 0]", 3, "listed twice"),
+        ("base = 'pcie-16'; [pcie]; nodes = [0, 2]", 3, "from 0 to 1"),
+        ("base = 'hgx-b200'; [pcie]; nodes = [0, 1, 0, 1, 0, 1, 0, 1]", 3, "under one switch"),
+        ("base = 'a100-nv4'; [nvlink]; all-pairs = 5", 3, "would need 15 links"),
+        ("base = 'rtx4090-x8'; [nvlink]; bridges = 1", 3, "has 0 to use"),
+        ("base = 'h100-nvl'; [nvlink]; mesh = [[0, 2], [1, 0]]", 3, "which has 1 back"),
+        ("base = 'h100-nvl'; [nvlink]; mesh = [[1, 0], [0, 0]]", 3, "linked to itself"),
+        ("base = 'h100-nvl'; [nvlink]; bridges = 2; switches = [2]", 4, "only one of"),
+        ("\nbase = 'dgx1-v100'; [gpu]; count = 4", 2, "4 rows of 4"),
+        ("base = 'gh200'; [[fault]]; kind = 'gremlins'", 3, "not one of slow-link"),
+        ("base = 'gh200'; [[fault]]; gpus = [0]", 2, "needs a `kind`"),
+        ("base = 'gh200'; [[fault]]; kind = 'slow-link'", 3, "needs a `link`"),
+        ("base = 'gh200'; [[fault]]; kind = 'lost-gpu'; gpus = [1]", 4, "no GPU 1"),
+        ("base = 'gh200'; [[fault]]; kind = 'lost-gpu'; rate = '1GB/s'", 4, "has no `rate`"),
+        ("base = 'gh200'; [[fault]]; kind = 'xid'; code = 1; every = '0s'", 5, "above zero"),
+        ("base = 'gh200'; [[fault]]; kind = 'links-down'", 3, "a machine with NVLink"),
+        ("base = 'gh200'; [[job]]; memory = '1TiB'", 2, "which has"),
+        ("base = 'gh200'; [[job]]; pid = 9; [[job]]; pid = 9", 5, "another job"),
+        ("base = 'gh200'; [[job]]; after = '2s'; until = '1s'", 4, "later than"),
+        ("base = 'gh200'; [[job]]; traffic = [; {from='0', to='1', rate='1GB/s'}]", 4, "GPU 1"),
+    ] {
+        let error = MachineFile::parse(&text.replace("; ", "\n")).unwrap_err();
+        assert!(
+            error.starts_with(&format!("line {line}: ")) && error.contains(reason),
+            "{text}\n{error}"
+        );
+    }
+}
+
+#[test]
+fn a_file_from_windows_in_any_letter_case_is_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "\u{feff}Description = 'Mine'\r\nBASE = 'HGX_H100'\r\n[[Fault]]\r\nKind = 'Slow_Link'\r\nlink = 'Gen3 X8'\r\n";
+    std::fs::write(&file, text).unwrap();
+    assert_eq!(MachineFile::load(file.path().to_str().unwrap()).unwrap().description(), "Mine");
+    assert!(MachineFile::load("DGX-A100").is_ok());
+    assert!(MachineFile::load("dgx-a1000").unwrap_err().contains("--demo=list"));
+}
+
+#[test]
+fn the_largest_machine_has_distinct_addresses_that_sysfs_knows() {
+    for per_switch in [0, 1, 16] {
+        let text = format!(
+            "[gpu]\ncount = 128\n[pcie]\ngpus-per-switch = {per_switch}\nshared-host-bridge = true"
+        );
+        let rig = Rig::new("hgx-h100", &text);
+        let address = |gpu| {
+            BusId::parse(&rig.nvml.label(GpuId(gpu), Label::BusId).unwrap()).unwrap().to_string()
+        };
+        let is_gpu = |device: &String| {
+            rig.host.read(&format!("/sys/bus/pci/devices/{device}/class")).unwrap() == "0x030200\n"
+        };
+        let listed: Vec<String> =
+            rig.host.list("/sys/bus/pci/devices").into_iter().filter(is_gpu).collect();
+        assert_eq!((0..128).map(address).collect::<Vec<_>>(), listed);
+    }
+}
+
+#[test]
+fn the_reference_names_every_key_and_its_examples_work() {
+    let reference = include_str!("../../../docs/machines.md");
+    for example in reference.split("```toml\n").skip(1) {
+        let example = example.split("```").next().unwrap();
+        let base = if example.contains("base =") { "" } else { "base = 'hgx-h100'\n" };
+        MachineFile::parse(&format!("{base}{example}")).unwrap();
+    }
+    // Refusals list what is allowed, so they are the list to check against.
+    let tables = ["", "[gpu]", "[host]", "[pcie]", "[nvlink]", "[[fault]]", "[[job]]"];
+    let wrong = tables.map(|table| format!("{table}\nx = 1"));
+    for text in
+        wrong.iter().map(String::as_str).chain(["[[fault]]\nkind = 'x'", "[gpu]\nmodel = 'x'"])
+    {
+        let error = MachineFile::parse(text).unwrap_err();
+        for word in
+            error.split_once("one of ").unwrap().1.split(", ").map(|word| word.trim_matches('`'))
+        {
+            let named = reference.contains(&format!("`{word}`"))
+                || reference.contains(&format!("[{word}]"));
+            assert!(named, "{word}");
+        }
+    }
+}
