@@ -9,8 +9,7 @@ use super::{Run, stats};
 use crate::load::{Request, Sample};
 use crate::model::{Observation, Sent, Traffic, judge, prove};
 use crate::sample::{
-    Basis, Failure, FlowState, FlowStatus, GpuFrame, GpuId, Judgement, LoadId, Machine,
-    Measurement, Place, Proof, Route,
+    Failure, FlowState, FlowStatus, GpuFrame, GpuId, LoadId, Machine, Measurement, Place, Route,
 };
 use crate::units::{Bytes, Moment, Rate};
 
@@ -79,33 +78,7 @@ pub(super) fn unstarted(
         failure: Some(failure),
         ..FlowStatus::starting(LoadId(0), spec.clone(), true, at)
     };
-    Arc::new(blank(at, experiment, case, flow))
-}
-
-fn blank(at: Moment, experiment: &str, case: &str, flow: FlowStatus) -> Measurement {
-    let (from, to) = flow.ends.unwrap_or((Place::Host, Place::Host));
-    Measurement {
-        at,
-        experiment: experiment.into(),
-        case: case.into(),
-        from,
-        to,
-        concurrent: 1,
-        rate: None,
-        seconds_per_op: None,
-        spread: None,
-        samples: 0,
-        proof: Proof {
-            route: flow.route,
-            basis: Basis::Configured,
-            wire: None,
-            seen: None,
-            contended: false,
-        },
-        judgement: Judgement::default(),
-        link: None,
-        flow,
-    }
+    Arc::new(Measurement::of(at, experiment, case, flow))
 }
 
 /// The samples that lie wholly after `mark`.
@@ -308,7 +281,7 @@ impl Trial<'_> {
                             flow.route == Route::Pcie && frame.full_performance != Ok(false)
                         })
                         .and_then(|frame| frame.pcie_link.ok()),
-                    ..blank(self.now(), self.experiment, &self.step.case, flow.clone())
+                    ..Measurement::of(self.now(), self.experiment, &self.step.case, flow.clone())
                 }
             };
         ended.iter().zip(&last.flows).zip(&company).map(result).collect()

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
+pub use stats::median;
 pub use steps::applies;
 
 use self::steps::{Layout, Step};
@@ -144,9 +145,7 @@ impl Run<'_> {
         self.advance(Experiment::CUSTOM, &step, &mut (0, 1));
         let results = measure::measure(self, Experiment::CUSTOM, &step);
         let mut failures = results.iter().filter_map(|result| result.flow.failure.as_ref());
-        if let Some(refusal) = failures.find(|failure| {
-            matches!(failure.kind, FailureKind::Busy | FailureKind::Refused | FailureKind::Driver)
-        }) {
+        if let Some(refusal) = failures.find(|failure| failure.is_refusal()) {
             return Err(refusal.clone());
         }
         self.publish(&results);

@@ -19,6 +19,7 @@ pub fn describe(host: &dyn Host) -> HostInfo {
         container: !sees_all_processes || exists("/.dockerenv") || exists("/run/.containerenv"),
         iommu: !host.list("/sys/class/iommu").is_empty(),
         sees_all_processes,
+        sees_other_users: exists("/proc/1/stat"),
         nodes: numa_nodes(host),
     }
 }

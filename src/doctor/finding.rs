@@ -27,6 +27,37 @@ pub struct Finding {
     pub cause: Cause,
 }
 
+impl Finding {
+    pub(super) fn new(
+        id: &'static str,
+        severity: Severity,
+        gpus: impl Into<Vec<GpuId>>,
+        summary: impl Into<String>,
+    ) -> Self {
+        Self {
+            id,
+            severity,
+            gpus: gpus.into(),
+            summary: summary.into(),
+            evidence: String::new(),
+            next_step: String::new(),
+            cause: Cause::Seen,
+        }
+    }
+
+    pub(super) fn evidence(self, evidence: impl Into<String>) -> Self {
+        Self { evidence: evidence.into(), ..self }
+    }
+
+    pub(super) fn next(self, next_step: impl Into<String>) -> Self {
+        Self { next_step: next_step.into(), ..self }
+    }
+
+    pub(super) fn suspected(self) -> Self {
+        Self { cause: Cause::Suspected, ..self }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NotChecked {
     pub check: &'static str,

@@ -20,7 +20,7 @@ use self::board::Board;
 use self::supervisor::{Command, Supervisor};
 use crate::driver::{Clock, Drivers, Mailbox, Signal};
 use crate::sample::spec::{AllocSpec, LoadSpec};
-use crate::sample::{Failure, FailureKind, FlowStatus, GpuId, LoadId, Loads, Machine};
+use crate::sample::{Failure, FlowStatus, GpuId, LoadId, Loads, Machine};
 
 /// The most flows at once, and so the most threads. Enough for every pair of sixteen GPUs.
 pub const MAX_FLOWS: usize = 256;
@@ -72,10 +72,7 @@ impl Worker {
                 self.drivers.clock.spawn("loads", Box::new(move || supervisor.run()))
             {
                 self.running.store(false, Ordering::Relaxed);
-                return Err(Failure::new(
-                    FailureKind::Failed,
-                    format!("cannot start a thread: {error}"),
-                ));
+                return Err(Failure::no_thread(&error));
             }
         }
         Ok(())

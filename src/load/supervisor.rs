@@ -182,13 +182,7 @@ impl Supervisor {
                 Err(error) => {
                     order.unready.fetch_sub(1, Ordering::Relaxed);
                     order.wake.raise();
-                    self.board.end(
-                        &flow,
-                        Some(Failure::new(
-                            FailureKind::Failed,
-                            format!("cannot start a thread: {error}"),
-                        )),
-                    );
+                    self.board.end(&flow, Some(Failure::no_thread(&error)));
                 }
             }
         }

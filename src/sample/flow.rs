@@ -133,6 +133,15 @@ impl Failure {
         Self { kind, message: message.into(), cuda_code: None }
     }
 
+    pub fn no_thread(error: &std::io::Error) -> Self {
+        Self::new(FailureKind::Failed, format!("cannot start a thread: {error}"))
+    }
+
+    /// Whether the load was turned away before anything was tried.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.kind, FailureKind::Busy | FailureKind::Refused | FailureKind::Driver)
+    }
+
     pub fn refused(message: impl Into<Text>) -> Self {
         Self::new(FailureKind::Refused, message)
     }

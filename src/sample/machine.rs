@@ -98,6 +98,9 @@ pub struct HostInfo {
     pub iommu: bool,
     /// False in a PID namespace, where the driver's PIDs may mean other processes.
     pub sees_all_processes: bool,
+    /// False where procfs hides other users' processes, so that one missing from it may still live.
+    #[serde(default)]
+    pub sees_other_users: bool,
     pub nodes: Vec<NumaNode>,
 }
 

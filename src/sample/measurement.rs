@@ -89,6 +89,33 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    /// A result with no figures yet.
+    pub fn of(at: Moment, experiment: &str, case: &str, flow: FlowStatus) -> Self {
+        let (from, to) = flow.ends.unwrap_or((Place::Host, Place::Host));
+        Self {
+            at,
+            experiment: experiment.into(),
+            case: case.into(),
+            from,
+            to,
+            concurrent: 1,
+            rate: None,
+            seconds_per_op: None,
+            spread: None,
+            samples: 0,
+            proof: Proof {
+                route: flow.route,
+                basis: Basis::Configured,
+                wire: None,
+                seen: None,
+                contended: false,
+            },
+            judgement: Judgement::default(),
+            link: None,
+            flow,
+        }
+    }
+
     pub fn time_per_op(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.seconds_per_op?).ok()
     }
