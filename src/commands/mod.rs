@@ -1,3 +1,68 @@
 //! Wiring: the only place that picks real, simulated or replayed.
 
+mod bench;
+mod cli;
+pub mod config;
+mod doctor;
+mod error;
+mod interrupt;
+mod manual;
 pub mod player;
+pub mod session;
+pub mod setup;
+mod stat;
+
+use std::io::{self, Write};
+
+use clap::Parser;
+
+pub use error::Error;
+
+use self::cli::{Cli, View};
+use self::setup::Setup;
+
+/// Runs the command line, and returns the exit status.
+pub fn run() -> u8 {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => dispatch(cli),
+        Err(help_or_mistake) => {
+            _ = help_or_mistake.print();
+            Ok(if help_or_mistake.use_stderr() { 2 } else { 0 })
+        }
+    };
+    let flushed = io::stdout().flush();
+    outcome.and_then(|status| flushed.map(|()| status).map_err(Error::from)).unwrap_or_else(
+        |error| {
+            if !error.is_closed_pipe() {
+                say(&error.to_string());
+            }
+            error.status()
+        },
+    )
+}
+
+/// Writes to standard error, which may have gone with the terminal.
+fn say(message: &str) {
+    let lines: Vec<String> =
+        message.lines().map(|line| crate::sample::Text::from(line).to_string()).collect();
+    _ = writeln!(io::stderr(), "gpulinktop: {}", lines.join("\n"));
+}
+
+fn dispatch(Cli { shared, view }: Cli) -> Result<u8, Error> {
+    let shared = view.as_ref().and_then(View::shared).cloned().unwrap_or_default().after(shared);
+    if shared.demo.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("list")) {
+        return manual::list_machines();
+    }
+    let setup = || Setup::new(shared);
+    match view {
+        Some(View::Completions { shell }) => manual::completions(shell),
+        Some(View::Man) => manual::man_page(),
+        Some(View::Bench(arguments)) if arguments.list => manual::list_experiments(),
+        Some(View::Bench(arguments)) => bench::run(&setup()?, &arguments),
+        Some(View::Stat { count, format, .. }) => stat::run(&setup()?, count, format),
+        Some(View::Topo { format, .. }) => stat::topo(&setup()?, format),
+        Some(View::Doctor(arguments)) => doctor::run(&setup()?, &arguments),
+        Some(View::Serve { .. }) => Err(Error::Usage("serve is not wired in yet".into())),
+        None => stat::run(&setup()?, Some(1), crate::export::Format::Table),
+    }
+}

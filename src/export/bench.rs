@@ -1,14 +1,14 @@
 //! `bench`: results as each experiment ends, or as one document at the end.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::field::{Field, object};
 use super::page::{Page, Table, or_blank, provenance};
 use super::{Format, bench_text, csv, gpu, result};
+use crate::bench::baseline::Change;
 use crate::model::Model;
-use crate::sample::{Conclusion, Measurement, Text};
+use crate::sample::{Conclusion, Text};
 use crate::units::{Rate, counted, short_time};
 
 /// New columns go at the end.
@@ -48,18 +48,6 @@ const COLUMNS: &[&str] = &[
     "baseline.ratio",
     "baseline.dropped",
 ];
-
-/// A result beside the same one from an earlier run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub result: Arc<Measurement>,
-    /// Bytes per second if the result has a rate, else seconds per operation.
-    pub baseline: f64,
-    /// Below 1 is worse.
-    pub ratio: f64,
-    /// Worse by more than the noise.
-    pub dropped: bool,
-}
 
 impl Change {
     fn fields(&self) -> Field {

@@ -20,7 +20,7 @@ mod topo_text;
 
 use std::io;
 
-pub use bench::{BenchWriter, Change};
+pub use bench::BenchWriter;
 pub use doctor::write_doctor;
 pub use prometheus::Metrics;
 pub use stat::StatWriter;

@@ -1,0 +1,214 @@
+//! `bench`: runs experiments, prints each as it ends, and saves or compares the results.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::cli::{BenchArguments, FailOn};
+use super::interrupt::Interrupt;
+use super::session::{Options, Session};
+use super::setup::Setup;
+use super::{Error, say};
+use crate::bench::Job;
+use crate::bench::baseline::{self, Baseline};
+use crate::export::{BenchWriter, Format};
+use crate::model::Model;
+use crate::sample::{Experiment, FailureKind, Focus, Keyword, Measurement, Verdict, toml_file};
+
+fn experiments(names: &[String]) -> Result<Vec<Experiment>, Error> {
+    let mut chosen: Vec<Experiment> = Vec::new();
+    for name in names {
+        let named = if name.trim().eq_ignore_ascii_case("all") {
+            Ok(Experiment::ALL.to_vec())
+        } else {
+            name.parse().map(|one| vec![one])
+        };
+        let named = named.map_err(|why| Error::Usage(format!("no such experiment: {why}, all")))?;
+        let new: Vec<Experiment> =
+            named.into_iter().filter(|experiment| !chosen.contains(experiment)).collect();
+        chosen.extend(new);
+    }
+    Ok(chosen)
+}
+
+fn jobs(setup: &Setup, names: &[String]) -> Result<Vec<Job>, Error> {
+    let mut chosen = experiments(names)?;
+    if chosen.is_empty() && setup.loads.is_empty() {
+        chosen.push(Experiment::Quick);
+    }
+    let named = (!chosen.is_empty()).then(|| Job::Experiments(chosen, Focus::default()));
+    Ok(named
+        .into_iter()
+        .chain((!setup.loads.is_empty()).then(|| Job::Loads(setup.loads.clone())))
+        .collect())
+}
+
+/// Runs a job to its end, with a progress bar on standard error. `news` sees each change.
+pub(super) fn follow(
+    session: &mut Session,
+    job: Job,
+    allow_busy: bool,
+    interrupt: &Interrupt,
+    mut news: impl FnMut(&Model) -> io::Result<()>,
+) -> Result<(), Error> {
+    session.run(job, allow_busy)?;
+    let bar = ProgressBar::no_length();
+    if let Ok(style) =
+        ProgressStyle::with_template("{prefix:>11} [{bar:24}] {pos}/{len} {wide_msg}")
+    {
+        bar.set_style(style.progress_chars("=> "));
+    }
+    let (mut written, mut concluded) = (Ok(()), session.model.conclusions.len());
+    session.wait_until(|session| {
+        if session.model.conclusions.len() != concluded {
+            concluded = session.model.conclusions.len();
+            written = std::mem::replace(&mut written, Ok(()))
+                .and_then(|()| bar.suspend(|| news(&session.model)));
+        }
+        if interrupt.is_asked() || written.is_err() {
+            session.cancel_job();
+        }
+        let Some(progress) = session.progress() else { return true };
+        bar.set_length(progress.total as u64);
+        bar.set_position(progress.done as u64);
+        bar.set_prefix(progress.experiment);
+        bar.set_message(progress.step);
+        false
+    });
+    bar.finish_and_clear();
+    written?;
+    session.take_job_failure().map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+/// `--save`'s file. It is made under another name before measuring, so that a bad path is found
+/// early and a failed run leaves an older file whole.
+struct Saving {
+    draft: PathBuf,
+    path: PathBuf,
+    file: File,
+}
+
+impl Saving {
+    fn open(path: &Path, force: bool) -> Result<Self, Error> {
+        let refused = |why: &dyn std::fmt::Display| {
+            Error::Usage(format!("cannot save to {}: {why}", path.display()))
+        };
+        match path.metadata() {
+            Ok(found) if !found.is_file() => {
+                return Err(refused(&"it is not a regular file; for a pipe, use --format json"));
+            }
+            Ok(_) if !force => return Err(refused(&"it exists; add --force to overwrite it")),
+            _ => {}
+        }
+        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+        Ok(Self {
+            file: File::create_new(&draft).map_err(|error| refused(&error))?,
+            draft,
+            path: path.to_owned(),
+        })
+    }
+
+    fn finish(&self, model: &Model) -> io::Result<()> {
+        let mut out = BufWriter::new(&self.file);
+        BenchWriter::new(Format::Json).finish(&mut out, model, &[])?;
+        out.flush()?;
+        std::fs::rename(&self.draft, &self.path)
+    }
+}
+
+impl Drop for Saving {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.draft);
+    }
+}
+
+fn read_baseline(path: &Path) -> Result<Baseline, Error> {
+    let baseline =
+        toml_file::read_text(path, baseline::MAX_BYTES).and_then(|text| Baseline::parse(&text));
+    baseline.map_err(|why| Error::Usage(format!("baseline {}: {why}", path.display())))
+}
+
+pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8, Error> {
+    let jobs = jobs(setup, &arguments.experiments)?;
+    let baseline = arguments.baseline.as_deref().map(read_baseline).transpose()?;
+    let saving = arguments
+        .save
+        .as_deref()
+        .map(|path| Saving::open(path, setup.options.force))
+        .transpose()?;
+    let mut writer = BenchWriter::new(arguments.format);
+    let model = match setup.replay() {
+        Some(path) => recorded(setup, path, &arguments.experiments)?,
+        None => measured(setup, jobs, &mut writer)?,
+    };
+    if let Some(saving) = &saving {
+        saving.finish(&model).map_err(|error| {
+            Error::Failed(format!("cannot save to {}: {error}", saving.path.display()))
+        })?;
+    }
+    let changes =
+        baseline.as_ref().map(|baseline| baseline.compare(&model.results)).unwrap_or_default();
+    writer.finish(&mut io::stdout().lock(), &model, &changes)?;
+    if let Some(baseline) = baseline {
+        if changes.is_empty() {
+            return Err(Error::Usage("the baseline has none of these results; run the experiments that it was saved from".into()));
+        }
+        if baseline.simulated != model.machine.simulated {
+            say("this compares simulated results with real ones");
+        }
+    }
+    // A step that this machine has no room for is not the machine's failure.
+    let failed = |result: &Measurement| {
+        result.flow.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Refused)
+    };
+    let slow = |result: &Measurement| {
+        setup.fail_on == FailOn::Warning && result.judgement.verdict == Some(Verdict::Slow)
+    };
+    Ok(u8::from(
+        model.results.iter().any(|result| failed(result) || slow(result))
+            || changes.iter().any(|change| change.dropped),
+    ))
+}
+
+fn recorded(setup: &Setup, path: &Path, names: &[String]) -> Result<Model, Error> {
+    let wanted = experiments(names)?;
+    let is_wanted =
+        |name: &str| wanted.is_empty() || wanted.iter().any(|experiment| experiment.word() == name);
+    let mut model = setup.play(path, |_| Ok(true))?.model;
+    model.results.retain(|result| is_wanted(&result.experiment));
+    model.conclusions.retain(|conclusion| is_wanted(&conclusion.experiment));
+    if model.results.is_empty() && model.conclusions.is_empty() {
+        return Err(Error::Usage(format!(
+            "{} holds no such results; a replay cannot measure anything new",
+            path.display()
+        )));
+    }
+    Ok(model)
+}
+
+fn measured(setup: &Setup, jobs: Vec<Job>, writer: &mut BenchWriter) -> Result<Model, Error> {
+    setup.require_loads("`bench`")?;
+    let interrupt = Interrupt::watch()?;
+    let mut session = setup.open_session(
+        &Options { eager: false, ..setup.options.clone() },
+        interrupt.signal.clone(),
+    )?;
+    let mut shown = 0;
+    let mut show = |model: &Model| {
+        let new = &model.conclusions[std::mem::replace(&mut shown, model.conclusions.len())..];
+        new.iter().try_for_each(|conclusion| {
+            writer.experiment(&mut io::stdout().lock(), model, conclusion)
+        })
+    };
+    let mut jobs = jobs.into_iter().take_while(|_| !interrupt.is_asked());
+    let ran =
+        jobs.try_for_each(|job| follow(&mut session, job, setup.allow_busy, &interrupt, &mut show));
+    let model = session.model.clone();
+    // The results are worth more than a recording that could not be finished.
+    if let Err(why) = session.close() {
+        say(&why);
+    }
+    ran.map(|()| model)
+}

@@ -1,0 +1,236 @@
+//! The command line. The help, the man page and the completions all come from here.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::collect::{Selection, SourceChoice};
+use crate::export::Format;
+use crate::sample::{Keyword, keywords};
+use crate::sim::DEFAULT_MACHINE;
+use crate::units::parse_duration;
+
+keywords! {
+    #[derive(Default)]
+    pub enum ColorChoice { #[default] Auto = "auto", Always = "always", Never = "never" }
+}
+
+pub const SHARED_HEADING: &str = "Shared options";
+
+const AFTER_HELP: &str = "\
+Load specs:
+  FROM:TO[,both,size=,mem=,engine=,by=,peer=,numa=,streams=,rate=,burst=,for=]
+  alloc:GPU[,size=,count=,allocator=,keep=,for=]
+  An end is host, gpu0 or all. For example: host:gpu0,rate=5GB/s or gpu0:gpu1,peer=off
+
+Exit status:
+  0 fine; 1 a load failed or delivered wrong bytes, or the doctor found a fault;
+  2 bad usage or input; 3 the driver could not be used";
+
+/// Watch GPU memory traffic over NVLink and PCIe, measure it, and learn why a link is slow.
+///
+/// With no command it opens the dashboard, or prints one `stat` table if standard output is not a terminal.
+#[derive(Parser)]
+#[command(name = "gpulinktop", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub view: Option<View>,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Subcommand)]
+pub enum View {
+    /// Print a row for each GPU at every interval, like vmstat
+    Stat {
+        /// Stop after this many intervals
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        count: Option<u64>,
+        /// How to print it
+        #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Csv]))]
+        format: Format,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print the routes and ceilings between all GPUs and the host
+    Topo {
+        /// How to print it
+        #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json]))]
+        format: Format,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Run bounded measurements, with verdicts
+    Bench(BenchArguments),
+    /// Say what is wrong, with the evidence and a next step
+    Doctor(DoctorArguments),
+    /// Serve Prometheus metrics at /metrics
+    Serve {
+        /// The address to listen on
+        #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9877", value_parser = address)]
+        listen: SocketAddr,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print a completion script for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+impl View {
+    pub fn shared(&self) -> Option<&Shared> {
+        match self {
+            Self::Stat { shared, .. }
+            | Self::Topo { shared, .. }
+            | Self::Serve { shared, .. }
+            | Self::Bench(BenchArguments { shared, .. })
+            | Self::Doctor(DoctorArguments { shared, .. }) => Some(shared),
+            Self::Completions { .. } | Self::Man => None,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct BenchArguments {
+    /// Experiments to run, or `all`. The default is `quick`, unless --load is given
+    #[arg(value_name = "EXPERIMENT", value_delimiter = ',')]
+    pub experiments: Vec<String>,
+    /// Describe the experiments
+    #[arg(long)]
+    pub list: bool,
+    /// How to print it
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(Format::ALL))]
+    pub format: Format,
+    /// Also write the results to a file, for --baseline
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Compare with saved results, and exit 1 on a drop beyond the noise
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Also run test copies. On a misconfigured host, a peer copy can hang a GPU
+    #[arg(long)]
+    pub active: bool,
+    /// How long to watch
+    #[arg(long = "for", value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    pub watch: Duration,
+    /// How to print it; markdown is for a ticket, and names no host, user or command
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown]))]
+    pub format: Format,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+keywords! {
+    pub enum FailOn { Fault = "fault", Warning = "warning" }
+}
+
+/// Accepted before and after the command. They are not clap's global options, with which a
+/// `--load` after the command would silently replace one before it.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = SHARED_HEADING, about = None, long_about = None)]
+pub struct Shared {
+    /// Use a simulated machine: a built-in name, a machine file, or `list`
+    #[arg(long, value_name = "MACHINE", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_MACHINE)]
+    pub demo: Option<String>,
+    /// Read a recording instead of the GPUs
+    #[arg(long, value_name = "FILE")]
+    pub replay: Option<PathBuf>,
+    /// Time between samples, from 100ms to 1h [default: 500ms]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    pub interval: Option<Duration>,
+    /// Only these GPUs: indices as in nvidia-smi, ranges, UUIDs or bus ids
+    #[arg(long, value_name = "LIST")]
+    pub gpus: Option<Selection>,
+    /// Run a load: a spec, or a name from the config file. Repeat to run several at once
+    #[arg(long, value_name = "SPEC")]
+    pub load: Vec<String>,
+    /// Load a GPU even though a job is on it
+    #[arg(long)]
+    pub allow_busy: bool,
+    /// Start no load and send no signal
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub read_only: Option<bool>,
+    /// Record everything to a file
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Let --record and --save overwrite a file
+    #[arg(long)]
+    pub force: bool,
+    /// Remove host names, users, UUIDs and command lines
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub redact: Option<bool>,
+    /// Draw with ASCII only
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub ascii: Option<bool>,
+    /// When to use colour; `auto` obeys `NO_COLOR`
+    #[arg(long, value_name = "WHEN", ignore_case = true, value_parser = one_of(ColorChoice::ALL))]
+    pub color: Option<ColorChoice>,
+    /// Leave the mouse to the terminal, so that text can be selected
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub no_mouse: Option<bool>,
+    /// Read this config file instead of ~/.config/gpulinktop/config.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where PCIe traffic is read from
+    #[arg(long, value_name = "SOURCE", ignore_case = true, value_parser = one_of(SourceChoice::ALL))]
+    pub pcie_source: Option<SourceChoice>,
+    /// With `warning`, a warning or a slow verdict exits 1 too
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of(FailOn::ALL))]
+    pub fail_on: Option<FailOn>,
+}
+
+impl Shared {
+    /// These options, with `earlier` filling in what they leave out.
+    pub fn after(self, earlier: Self) -> Self {
+        Self {
+            demo: self.demo.or(earlier.demo),
+            replay: self.replay.or(earlier.replay),
+            interval: self.interval.or(earlier.interval),
+            gpus: self.gpus.or(earlier.gpus),
+            load: [earlier.load, self.load].concat(),
+            allow_busy: self.allow_busy || earlier.allow_busy,
+            read_only: self.read_only.or(earlier.read_only),
+            record: self.record.or(earlier.record),
+            force: self.force || earlier.force,
+            redact: self.redact.or(earlier.redact),
+            ascii: self.ascii.or(earlier.ascii),
+            color: self.color.or(earlier.color),
+            no_mouse: self.no_mouse.or(earlier.no_mouse),
+            config: self.config.or(earlier.config),
+            pcie_source: self.pcie_source.or(earlier.pcie_source),
+            fail_on: self.fail_on.or(earlier.fail_on),
+        }
+    }
+}
+
+fn one_of<K: Keyword + Send + Sync>(choices: &[K]) -> impl TypedValueParser<Value = K> + use<K> {
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.word()))
+        .try_map(|word| K::parse_word(&word))
+}
+
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(100)..=Duration::from_hours(1);
+    Some(parse_duration(text)?)
+        .filter(|time| allowed.contains(time))
+        .ok_or_else(|| format!("the interval `{text}` is not between 100ms and 1h"))
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let numeric = text.trim().to_lowercase().replace("localhost", "127.0.0.1");
+    numeric
+        .parse()
+        .map_err(|_| "write an address and a port, as in 127.0.0.1:9000 or [::1]:9000".to_owned())
+}

@@ -1,0 +1,95 @@
+//! `doctor`: watches, tests if asked to, and prints the findings.
+
+use std::io;
+use std::time::Duration;
+
+use super::cli::{DoctorArguments, FailOn};
+use super::interrupt::Interrupt;
+use super::session::{Options, Session};
+use super::setup::{Origin, Setup};
+use super::{Error, bench, say};
+use crate::bench::Job;
+use crate::doctor::{self, Report, Severity};
+use crate::export::write_doctor;
+use crate::model::Model;
+use crate::sample::Source;
+
+/// Rules that look for something lasting need this many intervals.
+const LOOKS: u32 = 4;
+
+pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8, Error> {
+    if arguments.active {
+        setup.require_loads("--active")?;
+    }
+    let watched = match setup.replay() {
+        Some(path) => setup.play(path, |_| Ok(true)).map(|player| player.model),
+        None => watch(setup, arguments),
+    };
+    let out = &mut io::stdout().lock();
+    let report: Report = match watched {
+        Ok(model) => {
+            let report = doctor::examine(&model);
+            write_doctor(
+                out,
+                arguments.format,
+                model.machine.source,
+                model.machine.simulated,
+                Some(&model),
+                &report,
+            )?;
+            report
+        }
+        Err(Error::Driver(trouble)) => {
+            let (report, simulated) =
+                (doctor::dead_driver(&trouble), matches!(setup.origin, Origin::Demo(_)));
+            write_doctor(
+                out,
+                arguments.format,
+                if simulated { Source::Demo } else { Source::Live },
+                simulated,
+                None,
+                &report,
+            )?;
+            report
+        }
+        Err(error) => return Err(error),
+    };
+    let threshold =
+        if setup.fail_on == FailOn::Warning { Severity::Warning } else { Severity::Fault };
+    Ok(u8::from(report.worst() >= Some(threshold)))
+}
+
+fn watch(setup: &Setup, arguments: &DoctorArguments) -> Result<Model, Error> {
+    let interrupt = Interrupt::watch()?;
+    let interval =
+        setup.options.interval.min(arguments.watch / LOOKS).max(Duration::from_millis(100));
+    let options = Options { interval, eager: false, thorough: true, ..setup.options.clone() };
+    let mut session = setup.open_session(&options, interrupt.signal.clone())?;
+    let gathered = gather(&mut session, setup, arguments, &interrupt);
+    let model = session.model.clone();
+    if let Err(why) = session.close() {
+        say(&why);
+    }
+    gathered.map(|()| model)
+}
+
+fn gather(
+    session: &mut Session,
+    setup: &Setup,
+    arguments: &DoctorArguments,
+    interrupt: &Interrupt,
+) -> Result<(), Error> {
+    let stop = || interrupt.is_asked();
+    if arguments.active {
+        say(doctor::ACTIVE_NOTICE);
+    }
+    session.start_together(&setup.loads, setup.allow_busy, &stop)?;
+    let end = session.model.now() + arguments.watch - session.model.machine.interval / 2;
+    while session.next_frame_unless(&stop) && session.model.now() < end {}
+    if arguments.active && !stop() {
+        bench::follow(session, Job::Doctor, setup.allow_busy, interrupt, |_| Ok(()))?;
+        // Errors that the test copies provoked show only in a frame taken after them.
+        session.resample(&stop);
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! The errors that end a command, and their exit statuses.
+
+use std::io;
+
+use crate::collect::StartError;
+use crate::sample::{DriverTrouble, Failure, FailureKind};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Driver(#[from] DriverTrouble),
+    #[error("{0}{remedy}", remedy = if .0.kind == FailureKind::Busy { "\nAdd --allow-busy to load it all the same, or choose others with --gpus." } else { "" })]
+    Load(#[from] Failure),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// `| head` has seen enough, which is no error.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    pub fn status(&self) -> u8 {
+        match self {
+            _ if self.is_closed_pipe() => 0,
+            Self::Usage(_)
+            | Self::Load(Failure { kind: FailureKind::Busy | FailureKind::Refused, .. }) => 2,
+            Self::Driver(_) | Self::Load(Failure { kind: FailureKind::Driver, .. }) => 3,
+            Self::Failed(_) | Self::Load(_) | Self::Io(_) => 1,
+        }
+    }
+}
+
+impl From<StartError> for Error {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Driver(trouble) => Self::Driver(trouble),
+            StartError::Selection(why) => Self::Usage(why),
+            StartError::Thread(_) => Self::Failed(error.to_string()),
+        }
+    }
+}

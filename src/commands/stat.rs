@@ -1,0 +1,99 @@
+//! `stat` and `topo`: the machine as it is, printed.
+
+use std::io::{self, BufWriter, Write};
+
+use super::cli::FailOn;
+use super::interrupt::Interrupt;
+use super::session::Options;
+use super::setup::Setup;
+use super::{Error, say};
+use crate::driver::Signal;
+use crate::export::{Format, StatWriter, write_topo};
+use crate::model::Model;
+use crate::sample::Verdict;
+
+struct Printer {
+    writer: StatWriter,
+    left: u64,
+    /// Intervals in which a load was slow, less those in which one was normal.
+    slowness: i64,
+}
+
+impl Printer {
+    /// Returns whether more is wanted.
+    fn print(&mut self, model: &Model) -> Result<bool, Error> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        self.writer.write(&mut out, model)?;
+        out.flush()?;
+        let judged =
+            |verdict| model.flows.iter().any(|flow| flow.judgement.verdict == Some(verdict));
+        self.slowness +=
+            if judged(Verdict::Slow) { 1 } else { -i64::from(judged(Verdict::Normal)) };
+        self.left -= 1;
+        Ok(self.left > 0)
+    }
+}
+
+pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8, Error> {
+    let mut printer =
+        Printer { writer: StatWriter::new(format), left: count.unwrap_or(u64::MAX), slowness: 0 };
+    if let Some(path) = setup.replay() {
+        setup.play(
+            path,
+            |model| if model.interval.is_some() { printer.print(model) } else { Ok(true) },
+        )?;
+        return Ok(0);
+    }
+    let interrupt = Interrupt::watch()?;
+    let stop = || interrupt.is_asked();
+    let mut session = setup.open_session(
+        &Options { eager: false, ..setup.options.clone() },
+        interrupt.signal.clone(),
+    )?;
+    let mut watch = || -> Result<(), Error> {
+        session.start_together(&setup.loads, setup.allow_busy, &stop)?;
+        let mut told = false;
+        while session.next_frame_unless(&stop) && printer.print(&session.model)? {
+            if let Some(why) =
+                session.recording_failure().filter(|_| !std::mem::replace(&mut told, true))
+            {
+                say(&format!("the recording has stopped: {why}"));
+            }
+        }
+        session.load_failure().map_or(Ok(()), |failure| Err(failure.into()))
+    };
+    let watched = watch();
+    watched.and(session.close().map_err(Error::Failed))?;
+    Ok(u8::from(setup.fail_on == FailOn::Warning && printer.slowness > 0))
+}
+
+pub fn topo(setup: &Setup, format: Format) -> Result<u8, Error> {
+    if !setup.loads.is_empty() {
+        return Err(Error::Usage(
+            "`topo` shows wiring, not traffic; use --load with `stat` or `bench`".into(),
+        ));
+    }
+    let ascii = setup.ascii.unwrap_or_else(|| !locale_is_unicode());
+    let print = |model: &Model| write_topo(&mut io::stdout().lock(), format, model, ascii);
+    if let Some(path) = setup.replay() {
+        let mut player = setup.open_player(path)?;
+        player.seek(player.span().1);
+        player.notices().iter().for_each(|notice| say(notice));
+        print(&player.model)?;
+    } else {
+        let mut session = setup.open_session(&setup.options, Signal::default())?;
+        session.next_frame();
+        let printed = print(&session.model);
+        session.close().map_err(Error::Failed)?;
+        printed?;
+    }
+    Ok(0)
+}
+
+fn locale_is_unicode() -> bool {
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|value| !value.is_empty());
+    locale.is_some_and(|locale| locale.to_lowercase().replace('-', "").contains("utf8"))
+}
