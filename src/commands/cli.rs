@@ -11,12 +11,8 @@ use crate::collect::{Selection, SourceChoice};
 use crate::export::Format;
 use crate::sample::{Keyword, keywords};
 use crate::sim::DEFAULT_MACHINE;
+pub use crate::ui::ColorChoice;
 use crate::units::parse_duration;
-
-keywords! {
-    #[derive(Default)]
-    pub enum ColorChoice { #[default] Auto = "auto", Always = "always", Never = "never" }
-}
 
 pub const SHARED_HEADING: &str = "Shared options";
 

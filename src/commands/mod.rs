@@ -3,6 +3,7 @@
 mod bench;
 mod cli;
 pub mod config;
+pub mod dashboard;
 mod doctor;
 mod error;
 mod interrupt;
@@ -12,7 +13,7 @@ pub mod session;
 pub mod setup;
 mod stat;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::Parser;
 
@@ -63,6 +64,7 @@ fn dispatch(Cli { shared, view }: Cli) -> Result<u8, Error> {
         Some(View::Topo { format, .. }) => stat::topo(&setup()?, format),
         Some(View::Doctor(arguments)) => doctor::run(&setup()?, &arguments),
         Some(View::Serve { .. }) => Err(Error::Usage("serve is not wired in yet".into())),
+        None if io::stdout().is_terminal() => dashboard::launch(setup()?),
         None => stat::run(&setup()?, Some(1), crate::export::Format::Table),
     }
 }

@@ -109,7 +109,11 @@ pub struct Theme {
 
 impl Theme {
     /// Goes by the environment alone: asking the terminal would mean waiting for its answer.
-    pub fn detect(color: ColorChoice, ascii: bool, env: &dyn Fn(&str) -> Option<String>) -> Self {
+    pub fn detect(
+        color: ColorChoice,
+        ascii: Option<bool>,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Self {
         let set = |name: &str| env(name).filter(|value| !value.is_empty());
         let term = set("TERM").unwrap_or_default();
         let antique = term == "dumb" || term.starts_with("vt");
@@ -127,7 +131,7 @@ impl Theme {
         };
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set).unwrap_or_default();
         let utf8 = locale.to_lowercase().replace('-', "").contains("utf8");
-        let plain = ascii || !utf8 || antique || term == "linux";
+        let plain = ascii.unwrap_or(!utf8 || antique || term == "linux");
         Self { depth, glyphs: if plain { Glyphs::Ascii } else { Glyphs::Braille } }
     }
 
@@ -185,7 +189,7 @@ mod tests {
             let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         };
-        let theme = Theme::detect(color, false, &env);
+        let theme = Theme::detect(color, None, &env);
         (theme.depth, theme.glyphs)
     }
 

@@ -6,7 +6,7 @@ use super::Scene;
 use super::traffic::charts::{self, Link};
 use super::traffic::gpus::meter;
 use crate::model::topology;
-use crate::sample::{FlowState, Keyword, Measurement, Route};
+use crate::sample::{FlowState, Keyword, Measurement, PeerAccess, Route};
 use crate::ui::layout::{Cut, side_by_side};
 use crate::ui::state::versus::{Contest, Versus};
 use crate::ui::theme::Role;
@@ -114,7 +114,12 @@ fn remark(scene: Scene<'_>, versus: &Versus) -> Option<Phrase> {
         None if versus.contest == Contest::Route
             && topology::pair(machine, from, to).route != Route::Nvlink =>
         {
-            format!("No NVLink route joins {from} and {to}.")
+            let refusal = topology::pair(machine, from, to)
+                .access
+                .ok()
+                .filter(|access| *access != PeerAccess::Allowed);
+            let refusal = refusal.map(|why| format!(" Peer access is refused: {}.", why.reason()));
+            format!("No NVLink route joins {from} and {to}.{}", refusal.unwrap_or_default())
         }
         None => return None,
     };

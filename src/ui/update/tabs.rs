@@ -39,7 +39,7 @@ impl Update<'_> {
             (Tab::Lab, Action::Accept) => {
                 let experiment = Experiment::ALL[state.experiment];
                 if let Err(why) = (self.view.applies)(experiment, &self.view.model.machine) {
-                    return self.refuse(&format!("{experiment} does not apply here: {why}"));
+                    return self.refuse(&format!("{experiment} does not apply. {why}"));
                 }
                 return self.run(vec![experiment]);
             }

@@ -65,7 +65,7 @@ fn outcome(scene: Scene<'_>, experiment: Experiment) -> Phrase {
     let applies = (scene.view.applies)(experiment, &scene.model.machine);
     match (scene.model.conclusion_of(experiment.word()), applies) {
         _ if is_running(scene, experiment) => phrase("Measuring…", Role::Key),
-        (_, Err(why)) => phrase(format!("It does not apply here: {why}."), Role::Muted),
+        (_, Err(why)) => phrase(format!("Not on this machine. {why}"), Role::Muted),
         (Some(ended), _) => {
             phrase(&*ended.sentence, if ended.skipped { Role::Warning } else { Role::Text })
         }

@@ -1,0 +1,144 @@
+//! Owns the terminal: its modes, what is on it, and giving it back.
+//!
+//! ratatui's own terminal is not used. It writes on the caller's thread, and on its way out it
+//! prints to standard error, which aborts the process when the terminal has gone.
+
+mod encode;
+mod input;
+mod panics;
+mod writer;
+
+use std::io;
+use std::time::Duration;
+
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+pub use encode::encode;
+pub use input::Notification;
+pub use panics::Panics;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use rustix::process::{Signal, getpgrp, getsid, kill_current_process_group};
+use writer::Writer;
+
+use crate::driver::Mailbox;
+
+/// The alternate screen, no cursor, no wrapping at the edge, and pastes marked as such.
+const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h";
+const LEAVE: &str = "\x1b[0m\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l";
+/// Buttons and the wheel only: reports of motion would wake the program at every move.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+const CLEAR: &str = "\x1b[0m\x1b[2J";
+/// How long a blocked terminal may hold up quitting.
+const DRAIN_TIME: Duration = Duration::from_millis(500);
+/// Bounds the buffers, whatever size the terminal claims.
+const LARGEST: (u16, u16) = (1000, 500);
+
+pub struct Terminal {
+    writer: Writer,
+    mouse: bool,
+    /// Whether the alternate screen is in use. It is entered with the first frame.
+    entered: bool,
+    /// What the terminal shows, unless that is not known.
+    shown: Option<Buffer>,
+    spare: Buffer,
+}
+
+impl Terminal {
+    /// Sends keys and signals to `notifications` from now on.
+    pub fn open(mouse: bool, notifications: &Mailbox<Notification>) -> io::Result<Self> {
+        input::watch_signals(notifications.clone())?;
+        let writer = Writer::start(notifications.clone())?;
+        enable_raw_mode()?;
+        let terminal =
+            Self { writer, mouse, entered: false, shown: None, spare: Buffer::default() };
+        input::watch_terminal(notifications)?;
+        Ok(terminal)
+    }
+
+    /// Returns false, without drawing, while the last frame is still being written. The signal is
+    /// then raised when it has gone.
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> bool {
+        if !self.writer.is_ready() {
+            return false;
+        }
+        let mut text = String::new();
+        if !std::mem::replace(&mut self.entered, true) {
+            text.extend([ENTER, if self.mouse { MOUSE_ON } else { "" }]);
+        }
+        let shown = self.shown.get_or_insert_with(|| {
+            text.push_str(CLEAR);
+            Buffer::empty(window())
+        });
+        self.spare.resize(shown.area);
+        self.spare.reset();
+        paint(&mut self.spare);
+        encode(shown, &self.spare, &mut text);
+        std::mem::swap(shown, &mut self.spare);
+        self.writer.send(&text);
+        true
+    }
+
+    /// Makes the next frame a whole one, at the size that the window has by then.
+    pub fn forget(&mut self) {
+        self.shown = None;
+    }
+
+    /// Returns whether the mouse is now on.
+    pub fn toggle_mouse(&mut self) -> bool {
+        self.mouse ^= true;
+        if self.entered {
+            self.writer.send(if self.mouse { MOUSE_ON } else { MOUSE_OFF });
+        }
+        self.mouse
+    }
+
+    /// Gives the terminal back. Returns whether it took all that was written.
+    pub fn leave(&mut self) -> bool {
+        if std::mem::take(&mut self.entered) {
+            self.writer.send(&[if self.mouse { MOUSE_OFF } else { "" }, LEAVE].concat());
+        }
+        self.forget();
+        let drained = self.writer.drain(DRAIN_TIME);
+        // It fails only when the terminal has gone.
+        disable_raw_mode().is_ok() && drained
+    }
+
+    /// Stops the process until the shell resumes it. Returns false at once where there is no shell
+    /// to do so, as under `ssh -t host gpulinktop`.
+    pub fn suspend(&mut self) -> io::Result<bool> {
+        if getsid(None)? == getpgrp() {
+            return Ok(false);
+        }
+        self.leave();
+        kill_current_process_group(Signal::STOP)?;
+        self.resume().map(|()| true)
+    }
+
+    /// Takes the terminal again, in whatever state a shell has left it.
+    pub fn resume(&mut self) -> io::Result<()> {
+        disable_raw_mode()?;
+        enable_raw_mode()?;
+        self.forget();
+        Ok(())
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if self.entered {
+            self.leave();
+        }
+        _ = disable_raw_mode();
+    }
+}
+
+/// A terminal that has never been given a size, such as a serial line, is taken for 80x24.
+fn window() -> Rect {
+    match rustix::termios::tcgetwinsize(io::stdout()) {
+        Ok(size) if size.ws_col > 0 || size.ws_row > 0 => {
+            Rect::new(0, 0, size.ws_col.min(LARGEST.0), size.ws_row.min(LARGEST.1))
+        }
+        _ => Rect::new(0, 0, 80, 24),
+    }
+}
