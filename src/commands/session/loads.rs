@@ -80,6 +80,8 @@ impl Session {
                 .is_none()
         {}
         flows().find_map(|flow| flow.failure.filter(Failure::is_refusal)).map_or(Ok(()), Err)?;
+        // GPM lags by one refresh, which would put idle time into the first interval.
+        self.clock().sleep(Duration::from_millis(110));
         self.resample(stop);
         Ok(())
     }
