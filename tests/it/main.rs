@@ -1,7 +1,14 @@
 //! The integration tests, in one binary so that they link once.
 
+mod diagnosis;
+mod diagnosis_random;
+mod driver_faults;
+mod experiments;
+mod loads;
 mod recording_fuzz;
 mod recordings;
 mod replay;
+mod rig;
 mod simulator;
 mod synthetic;
+mod watching;

@@ -1,0 +1,167 @@
+//! The experiments: their figures, verdicts and sentences.
+
+use gpulinktop::bench::Job;
+use gpulinktop::commands::session::Options;
+use gpulinktop::sample::{
+    Basis, Experiment, FailureKind, Focus, Keyword, Measurement, Route, Verdict,
+};
+use gpulinktop::sim::builtin_machines;
+
+use crate::rig::{Rig, assert_near, based, quiet};
+
+fn rates(results: &[Measurement], case: &str) -> Vec<f64> {
+    results
+        .iter()
+        .filter(|result| &*result.case == case)
+        .filter_map(|result| Some(result.rate?.in_gb()))
+        .collect()
+}
+
+#[test]
+fn every_experiment_runs_clean_on_every_healthy_machine() {
+    // These two take long for their many copies, and have tests of their own.
+    let each = || {
+        Experiment::ALL
+            .iter()
+            .copied()
+            .filter(|experiment| ![Experiment::Sizes, Experiment::Latency].contains(experiment))
+    };
+    for (name, _) in builtin_machines().into_iter().take(11) {
+        let gpus = if ["gh200", "h100-vm"].contains(&name) { "0" } else { "0-1" }.parse().unwrap();
+        let mut rig =
+            Rig::with(&based(name, ""), &Options { gpus, eager: false, ..Options::default() });
+        for experiment in each() {
+            let (results, sentence) = rig.experiment(experiment);
+            assert!(
+                !sentence.contains("failed") && !sentence.contains("Stopped"),
+                "{name} {experiment}: {sentence}"
+            );
+            for result in results {
+                assert!(
+                    result.flow.verified == Some(true)
+                        || result
+                            .flow
+                            .failure
+                            .as_ref()
+                            .is_some_and(|failure| failure.kind == FailureKind::Refused),
+                    "{name}: {result:?}"
+                );
+                assert!(
+                    matches!(result.judgement.verdict, None | Some(Verdict::Normal)),
+                    "{name}: {result:?}"
+                );
+            }
+        }
+        assert_eq!(rig.leaks(), Vec::<String>::new(), "{name}");
+    }
+}
+
+#[test]
+fn route_runs_with_peer_access_on_then_off() {
+    let (results, sentence) = Rig::new(&based("hgx-h100", "")).experiment(Experiment::Route);
+    let routes: Vec<_> =
+        results.iter().map(|result| (result.proof.route, result.proof.basis)).collect();
+    assert_eq!(routes, [(Route::Nvlink, Basis::Counters), (Route::ViaHost, Basis::Configured)]);
+    let factor = results[0].rate.unwrap() / results[1].rate.unwrap();
+    assert_near(factor, 384.0 / 37.0, 0.1);
+    assert!(sentence.contains(&format!("{factor:.1} times")), "{sentence}");
+
+    let (results, sentence) = Rig::new(&based("rtx4090-x8", "")).experiment(Experiment::Route);
+    assert_eq!(results.len(), 1);
+    assert!(sentence.contains("no NVLink") && sentence.contains("chipset"), "{sentence}");
+}
+
+#[test]
+fn the_matrix_of_sixteen_gpus_is_all_direct() {
+    let (results, _) = Rig::new(&quiet("pcie-16", "")).experiment(Experiment::Matrix);
+    assert_eq!(rates(&results, "one way").len(), 240);
+    assert!(results.iter().all(|result| result.proof.route == Route::PciePeer));
+}
+
+#[test]
+fn gpus_behind_one_uplink_divide_it() {
+    let options = Options { gpus: "0-3".parse().unwrap(), ..Options::default() };
+    let (results, _) =
+        Rig::with(&quiet("pcie-16", ""), &options).experiment(Experiment::Contention);
+    assert_eq!(rates(&results, "together").len(), 4);
+    for (together, alone) in rates(&results, "together").into_iter().zip(rates(&results, "alone")) {
+        assert_near(together, alone / 4.0, 0.03);
+    }
+}
+
+#[test]
+fn sizes_pools_and_latency_show_the_known_effects() {
+    let mut rig = Rig::new(&quiet("h100-vm", ""));
+    let (sizes, sentence) = rig.experiment(Experiment::Sizes);
+    assert!(
+        rates(&sizes, "in").is_sorted() && sentence.contains("4 MiB reaches 90%"),
+        "{sentence}"
+    );
+    assert_eq!(sizes[0].judgement.verdict, Some(Verdict::Inconclusive));
+
+    let times: Vec<f64> = rig
+        .experiment(Experiment::Pool)
+        .0
+        .iter()
+        .map(|result| result.seconds_per_op.unwrap())
+        .collect();
+    assert!(times[0] > times[1] && times[1] > times[2] && times[2] > times[3] * 1.2, "{times:?}");
+    assert_near(times[3], times[4], 0.05);
+
+    let (latency, _) = rig.experiment(Experiment::Latency);
+    assert!(
+        latency.iter().all(|result| result.rate.is_none() && result.flow.verified == Some(true))
+    );
+    assert!(
+        latency[2].seconds_per_op > latency[3].seconds_per_op,
+        "the host is further than own memory"
+    );
+}
+
+#[test]
+fn verdicts_tell_slow_from_contended_from_corrupt() {
+    let verdict = |more: &str, spec: &str| {
+        let mut rig = Rig::new(&quiet("hgx-h100", more));
+        rig.run(Job::Loads(vec![spec.parse().unwrap()]), true).unwrap();
+        let judgement = &rig.model().results[0].judgement;
+        (
+            judgement.verdict,
+            judgement
+                .reason
+                .as_deref()
+                .and_then(|reason| Some(reason.split_once(':')?.0.to_owned())),
+        )
+    };
+    let rival =
+        "[[job]]\nstays = true\ntraffic = [{ from = \"host\", to = \"gpu0\", rate = \"40GB/s\" }]";
+    assert_eq!(
+        verdict("[[fault]]\nkind = \"slow-link\"\nlink = \"gen3 x16\"", "host:0"),
+        (Some(Verdict::Slow), None)
+    );
+    assert_eq!(verdict(rival, "host:0"), (Some(Verdict::Inconclusive), Some("contended".into())));
+    assert_eq!(
+        verdict("", "0:1,size=1MiB"),
+        (Some(Verdict::Inconclusive), Some("too small".into()))
+    );
+    assert_eq!(verdict("[[fault]]\nkind = \"lost-data\"", "0:1"), (Some(Verdict::Corrupt), None));
+    assert_eq!(verdict("", "host:0,mem=pageable"), (None, None));
+}
+
+#[test]
+fn a_busy_gpu_stops_a_run_before_it_starts() {
+    let mut rig = Rig::new(&quiet("a100-nv4", "[[job]]\ngpus = [3]\nstays = true"));
+    let refusal =
+        rig.run(Job::Experiments(vec![Experiment::Quick], Focus::default()), false).unwrap_err();
+    assert_eq!((refusal.kind, rig.sim.contexts_created()), (FailureKind::Busy, 0));
+}
+
+#[test]
+fn a_cancelled_run_keeps_its_results() {
+    let mut rig = Rig::new(&quiet("a100-nv4", ""));
+    rig.session.run(Job::Experiments(Experiment::ALL.to_vec(), Focus::default()), false).unwrap();
+    rig.session.wait_until(|session| session.model.results.len() >= 2);
+    rig.session.stop_all();
+    rig.session.wait_until(|session| session.progress().is_none());
+    assert_eq!(&*rig.model().conclusions[0].sentence, "Stopped after 2 results.");
+    assert_eq!((rig.model().conclusions.len(), rig.leaks()), (1, Vec::new()));
+}

@@ -1,0 +1,126 @@
+//! The real collector, worker and model on a simulated machine and a virtual clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpulinktop::bench::Job;
+use gpulinktop::commands::Error;
+use gpulinktop::commands::session::{Options, Session};
+use gpulinktop::driver::Signal;
+use gpulinktop::model::{FlowView, Gpu, Model};
+use gpulinktop::sample::{
+    Experiment, Failure, FlowState, Focus, GpuId, LoadId, Measurement, Source,
+};
+use gpulinktop::sim::{MachineFile, Simulator, VirtualClock};
+
+pub struct Rig {
+    pub session: Session,
+    pub sim: Arc<Simulator>,
+}
+
+/// A machine file: the built-in `base`, with `more` added.
+pub fn based(base: &str, more: &str) -> String {
+    format!("base = \"{base}\"\n{more}")
+}
+
+/// The same without its background job.
+pub fn quiet(base: &str, more: &str) -> String {
+    based(base, &format!("background = false\n{more}"))
+}
+
+pub fn simulate(machine: &str) -> Arc<Simulator> {
+    let file = MachineFile::parse(machine).unwrap_or_else(|why| panic!("{why} in\n{machine}"));
+    Simulator::new(&file, VirtualClock::new())
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, share: f64) {
+    assert!(
+        (value - expected).abs() <= expected * share,
+        "{value} is not within {share} of {expected}"
+    );
+}
+
+impl Rig {
+    pub fn open(sim: Arc<Simulator>, options: &Options) -> Result<Self, Error> {
+        let mut session = Session::open(sim.drivers(), Source::Demo, options, Signal::default())?;
+        session.next_frame();
+        Ok(Self { session, sim })
+    }
+
+    pub fn with(machine: &str, options: &Options) -> Self {
+        Self::open(simulate(machine), options).expect("the machine starts")
+    }
+
+    pub fn new(machine: &str) -> Self {
+        Self::with(machine, &Options { eager: false, ..Options::default() })
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.session.model
+    }
+
+    pub fn gpu(&self, index: u32) -> &Gpu {
+        self.model().gpu(GpuId(index)).expect("the GPU is watched")
+    }
+
+    /// What `read` gives after each frame of the next `seconds`.
+    pub fn each_frame<T>(&mut self, seconds: f64, mut read: impl FnMut(&Self) -> T) -> Vec<T> {
+        let end = self.session.clock().now() + Duration::from_secs_f64(seconds);
+        let mut seen = Vec::new();
+        while self.model().now() < end {
+            self.session.next_frame();
+            seen.push(read(self));
+        }
+        seen
+    }
+
+    pub fn wait(&mut self, seconds: f64) {
+        self.each_frame(seconds, |_| ());
+    }
+
+    pub fn flows(&self, id: LoadId) -> Vec<&FlowView> {
+        self.model().flows.iter().filter(|flow| flow.status.id == id).collect()
+    }
+
+    /// Starts a load, and returns once it has run through a whole interval or has ended.
+    pub fn try_load(&mut self, spec: &str, allow_busy: bool) -> Result<LoadId, Failure> {
+        let id = self.session.start_load(spec.parse().expect("the spec is valid"), allow_busy)?;
+        while self.flows(id).is_empty()
+            || self
+                .flows(id)
+                .iter()
+                .any(|flow| matches!(flow.status.state, FlowState::Starting | FlowState::Stopping))
+        {
+            self.session.next_frame();
+        }
+        self.wait(0.9);
+        self.flows(id).iter().find_map(|flow| flow.status.failure.clone()).map_or(Ok(id), Err)
+    }
+
+    pub fn load(&mut self, spec: &str) -> LoadId {
+        self.try_load(spec, false).unwrap_or_else(|why| panic!("{spec}: {why}"))
+    }
+
+    pub fn run(&mut self, job: Job, allow_busy: bool) -> Result<(), Failure> {
+        self.session.run(job, allow_busy)?;
+        self.session.wait_until(|session| session.progress().is_none());
+        self.session.resample(&|| false);
+        self.session.take_job_failure().map_or(Ok(()), Err)
+    }
+
+    /// An experiment's results and its sentence.
+    pub fn experiment(&mut self, experiment: Experiment) -> (Vec<Measurement>, String) {
+        self.run(Job::Experiments(vec![experiment], Focus::default()), false).expect("it starts");
+        let (model, name) = (self.model(), experiment.to_string());
+        let sentence = model.conclusion_of(&name).expect("it concludes").sentence.to_string();
+        (model.results_of(&name).cloned().collect(), sentence)
+    }
+
+    /// Stops everything, and returns what was left behind in the driver.
+    pub fn leaks(&self) -> Vec<String> {
+        self.session.stop_all();
+        assert!(self.session.wait_idle(Duration::from_secs(10)), "the loads did not stop");
+        self.sim.leaks()
+    }
+}
