@@ -50,6 +50,7 @@ pub(super) fn measure(run: &Run<'_>, experiment: &str, step: &Step) -> Vec<Arc<M
         let request = Request {
             spec: spec.clone(),
             allow_busy: run.allow_busy,
+            largest_default: step.largest_default,
             test_patience: Some(step.patience),
         };
         match run.worker.start(request, &trial.machine) {

@@ -33,6 +33,7 @@ pub(super) struct Step {
     pub effort: Effort,
     /// Its figure is the time of one copy, not a rate.
     pub latency: bool,
+    pub largest_default: Option<Bytes>,
     pub patience: Duration,
 }
 
@@ -43,6 +44,7 @@ impl Step {
             specs,
             effort: Effort::UntilStable,
             latency: false,
+            largest_default: None,
             patience: Duration::from_secs(10),
         }
     }
@@ -354,6 +356,10 @@ fn quick(gpu: GpuId) -> [Step; 4] {
         Step::new(IN, CopySpec::new(HOST, gpu)),
         Step::new(OUT, CopySpec::new(gpu, HOST)),
         Step::new(BOTH, both(HOST, gpu)),
-        Step::new(INSIDE, CopySpec::new(gpu, gpu)),
+        // Still several times any cache, and half as long to verify.
+        Step {
+            largest_default: Some(Bytes::mib(512)),
+            ..Step::new(INSIDE, CopySpec::new(gpu, gpu))
+        },
     ]
 }

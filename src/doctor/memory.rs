@@ -79,7 +79,7 @@ pub fn growth(case: &mut Case<'_>) {
         let processes = known(gpu.frame.processes.as_ref().map_err(|why| *why))?;
         let followed =
             |process| gpu.track(process).is_some_and(|track| track.sizes().len() >= LEAST_READINGS);
-        if processes.is_empty() || processes.iter().any(followed) {
+        if processes.iter().all(|process| model.is_own(process)) || processes.iter().any(followed) {
             Ok(())
         } else {
             Err("needs 20 s of a process's sizes; use --for 30s".to_owned())

@@ -50,6 +50,8 @@ pub struct FlowCell {
     pub status: FlowStatus,
     pub samples: Vec<Sample>,
     pub allowance: Allowance,
+    /// How many other flows of ours use one of its GPUs.
+    pub rivals: usize,
     /// Set while a paced flow rests: the moment at which its running time began.
     pub resting_from: Option<Moment>,
     /// Memory that it holds now, on the host (`None`) and on GPUs.
@@ -63,6 +65,7 @@ pub fn new_flow(status: FlowStatus) -> Flow {
         status,
         samples: Vec::new(),
         allowance: None,
+        rivals: 0,
         resting_from: None,
         held: Vec::new(),
     }))

@@ -21,6 +21,7 @@ use self::supervisor::{Command, Supervisor};
 use crate::driver::{Clock, Drivers, Mailbox, Signal};
 use crate::sample::spec::{AllocSpec, LoadSpec};
 use crate::sample::{Failure, FlowStatus, GpuId, LoadId, Loads, Machine};
+use crate::units::Bytes;
 
 /// The most flows at once, and so the most threads. Enough for every pair of sixteen GPUs.
 pub const MAX_FLOWS: usize = 256;
@@ -32,6 +33,8 @@ pub type Survey = Result<Vec<(GpuId, Result<(), Failure>)>, Failure>;
 pub struct Request {
     pub spec: LoadSpec,
     pub allow_busy: bool,
+    /// Caps the size of a copy whose spec gives none.
+    pub largest_default: Option<Bytes>,
     /// Makes it a test: it keeps timed samples, and a copy that takes this much longer than it
     /// could is given up as hung.
     pub test_patience: Option<Duration>,

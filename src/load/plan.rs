@@ -83,7 +83,9 @@ pub fn make(
             &ends.iter().flat_map(|(from, to)| needs(spec, *from, *to, size, scratch)).collect(),
         )
     };
-    let mut size = spec.size().unwrap_or_else(|| default_size(spec));
+    let mut size = spec.size().unwrap_or_else(|| {
+        default_size(spec).min(request.largest_default.unwrap_or(DEFAULT_LOCAL_SIZE))
+    });
     while spec.size().is_none() && size > LEAST_DEFAULT && fits(size).is_err() {
         size = Bytes(size.0 / 2);
     }

@@ -111,6 +111,7 @@ impl Supervisor {
                 self.board.end_unstarted(order.id, failure.as_ref());
             }
         }
+        self.count_rivals();
         self.release_peers();
         if !self.held && self.waiting.is_empty() {
             self.devices
@@ -127,6 +128,17 @@ impl Supervisor {
             self.devices.ordinal(gpu).and_then(|_| busy::refuse_if_busy(&self.devices, &[gpu]))
         };
         Ok(machine.ids().into_iter().map(|gpu| (gpu, usable(gpu))).collect())
+    }
+
+    fn count_rivals(&self) {
+        for Running { plan, flow, .. } in &self.running {
+            let gpus = [plan.from.gpu(), plan.to.gpu()];
+            let sharing = self
+                .running
+                .iter()
+                .filter(|other| gpus.iter().flatten().any(|gpu| other.plan.uses(*gpu)));
+            flow.lock().rivals = sharing.count().saturating_sub(1);
+        }
     }
 
     fn release_peers(&mut self) {

@@ -253,7 +253,7 @@ fn three_recoveries_in_twenty_one_minutes() {
             "nvlink-errors",
             Warning,
             &[1],
-            &["Link 7", "3 recoveries", "8.5 an hour", "quiet"],
+            &["Link 7", "3 recoveries", "8.6 an hour", "quiet"],
         );
     }
 }

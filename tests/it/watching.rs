@@ -160,7 +160,7 @@ after = "1s""#;
 fn a_gpu_that_is_stuck_from_the_start_joins_when_it_answers() {
     let mut rig = Rig::new(&quiet(
         "a100-nv4",
-        "[[fault]]\nkind = \"stuck-calls\"\ngpus = [3]\ndelay = \"8s\"\nuntil = \"1s\"",
+        "[[fault]]\nkind = \"stuck-calls\"\ngpus = [3]\nuntil = \"8s\"",
     ));
     assert_eq!(
         (rig.gpu(0).frame.status, rig.gpu(3).frame.status),

@@ -33,7 +33,7 @@ impl Session {
                 "a test is running, and a load would spoil it; stop the test first",
             ));
         }
-        Ok(Request { spec, allow_busy, test_patience: None })
+        Ok(Request { spec, allow_busy, largest_default: None, test_patience: None })
     }
 
     /// Whatever goes wrong later shows in the model's flows.

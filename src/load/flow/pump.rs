@@ -1,4 +1,7 @@
 //! Runs a copy flow: keeps a few batches queued, times them by device events, and sleeps between.
+//!
+//! A copy engine stays with one stream for as long as that stream has work queued, and starves every
+//! other. So a flow that shares a GPU queues one batch at a time, and the flows take turns.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,7 +12,7 @@ use super::pace::{Next, Pace};
 use super::{Doing, Halt, Step, Task, verify};
 use crate::driver::cuda::Event;
 use crate::load::board::Sample;
-use crate::units::{Bytes, Moment, Rate};
+use crate::units::{Bytes, Moment, Rate, narrow};
 
 /// Long enough that a wake-up for each costs little, short enough that a stop is prompt.
 const LOAD_BATCH: Duration = Duration::from_millis(20);
@@ -47,16 +50,14 @@ struct Pump<'a> {
 pub(super) fn run(copier: &Copier<'_>, end: Moment) -> Step<()> {
     let task = copier.rig.task;
     let mut pump = Pump::new(copier)?;
-    let batch = if task.is_test() { TEST_BATCH } else { LOAD_BATCH };
-    let mut pace =
-        Pace::new(copier.spec.rate, copier.spec.burst, pump.round_size, batch, pump.origin);
-    let depth = if copier.spec.memory.is_page_locked() { DEPTH } else { 1 };
+    let mut pace = Pace::new(copier.spec.rate, copier.spec.burst, pump.round_size, pump.origin);
     let (mut checks, mut check_at) =
         (0, if task.is_test() { Moment::NEVER } else { pump.origin + VERIFY_EVERY });
     loop {
         pump.reap()?;
         let now = task.now();
         let ending = task.order.is_stopped() || now >= end;
+        let (depth, batch) = pump.queueing();
         let mut wake = Moment::NEVER;
         if ending || now >= check_at {
             if pump.queue.is_empty() && ending {
@@ -71,6 +72,7 @@ pub(super) fn run(copier: &Copier<'_>, end: Moment) -> Step<()> {
             match pace.next(
                 now,
                 pump.expected_end(pump.queue.len()).max(now),
+                batch,
                 pump.round_time,
                 pump.most_rounds,
             ) {
@@ -107,6 +109,17 @@ impl<'a> Pump<'a> {
         })
     }
 
+    /// How many batches to keep queued, and how long each should take.
+    fn queueing(&self) -> (usize, Duration) {
+        let rivals = self.task.flow.lock().rivals;
+        let alone = if self.task.is_test() { TEST_BATCH } else { LOAD_BATCH };
+        match rivals {
+            0 => (if self.copier.spec.memory.is_page_locked() { DEPTH } else { 1 }, alone),
+            // Long turns hide the pause between them, but a stop must wait for everyone's.
+            _ => (1, (LOAD_BATCH / narrow(rivals.div_ceil(3))).max(TEST_BATCH)),
+        }
+    }
+
     /// When the first `batches` in the queue should be done.
     fn expected_end(&self, batches: usize) -> Moment {
         let after = |time: Moment, batch: &Batch| {
@@ -128,7 +141,8 @@ impl<'a> Pump<'a> {
         let queued = self.task.now();
         if copier.runs_on_cpu() {
             (0..rounds).try_for_each(|_| copier.perform(self.window))?;
-            self.count(rounds, self.task.now().since(queued), self.task.now());
+            let time = self.task.now().since(queued);
+            self.count(rounds, time, time, queued + time);
             return Ok(());
         }
         let start = if self.queue.is_empty() {
@@ -165,35 +179,35 @@ impl<'a> Pump<'a> {
         while self.oldest_is_done()?
             && let Some(batch) = self.queue.pop_front()
         {
-            let Some(start) = batch.start.or(self.last_end) else { continue };
-            let timed = |end: &Event| {
-                Ok((self.copier.rig.cuda().elapsed(start, *end).doing("cannot time a copy")?, *end))
+            let (now, earlier) = (self.task.now(), self.last_end);
+            let Some(start) = batch.start.or(earlier) else { continue };
+            let elapsed = |from, to| {
+                let time = self.copier.rig.cuda().elapsed(from, to).doing("cannot time a copy")?;
+                // It cannot have taken longer than the flow has run, give or take the clocks' drift.
+                Step::Ok(Some(time).filter(|time| {
+                    !time.is_zero() && *time <= now.since(self.origin).mul_f64(1.01) + TEST_BATCH
+                }))
             };
-            let (time, last) = batch
+            let ends: Vec<_> = batch
                 .ends
                 .iter()
-                .map(timed)
-                .collect::<Step<Vec<_>>>()?
-                .into_iter()
-                .max()
-                .unwrap_or((Duration::ZERO, start));
+                .map(|end| Ok((elapsed(start, *end)?, *end)))
+                .collect::<Step<_>>()?;
+            let (worked, last) = ends.into_iter().max().unwrap_or((None, start));
+            let worked = worked.unwrap_or(now.since(batch.queued.max(self.finished)));
+            // From the end of the batch before, so with any wait for its turn.
+            let period = match earlier.filter(|_| batch.start.is_some()) {
+                Some(earlier) => elapsed(earlier, last)?.unwrap_or(now.since(self.finished)),
+                None => worked,
+            };
             self.spare.extend(
-                batch
-                    .ends
-                    .iter()
-                    .filter(|end| **end != last)
-                    .chain(&batch.start)
-                    .chain(&self.last_end),
+                batch.ends.iter().filter(|end| **end != last).chain(&batch.start).chain(&earlier),
             );
             self.last_end = Some(last);
             // Going by the device's time keeps this thread's late wake-ups out of the rate.
-            let (began, now) =
-                (if batch.start.is_some() { batch.queued } else { self.finished }, self.task.now());
-            // Only the device can time a batch, but it cannot have taken longer than the clock allows.
-            let possible =
-                !time.is_zero() && time <= now.since(self.origin) + Duration::from_millis(1);
-            let time = if possible { time } else { now.since(began) };
-            self.count(batch.rounds, time, (began + time).min(now));
+            let ended = (self.finished + period).max(batch.queued + worked).min(now);
+            let takes_turns = self.task.flow.lock().rivals > 0 && !self.copier.needs_preparing();
+            self.count(batch.rounds, worked, if takes_turns { period } else { worked }, ended);
             self.task.expect(
                 COPYING,
                 self.round_size * self.queue.front().map_or(1, |next| next.rounds),
@@ -202,9 +216,10 @@ impl<'a> Pump<'a> {
         Ok(())
     }
 
-    fn count(&mut self, rounds: u64, time: Duration, ended: Moment) {
+    /// `worked` is the engine's time, and `time` what the sample is charged.
+    fn count(&mut self, rounds: u64, worked: Duration, time: Duration, ended: Moment) {
         self.finished = ended;
-        self.round_time = time.div_f64(rounds as f64);
+        self.round_time = worked.div_f64(rounds as f64);
         self.most_rounds = if self.copier.needs_preparing() {
             1
         } else {
@@ -231,12 +246,16 @@ impl<'a> Pump<'a> {
         if task.is_abandoned() {
             return Err(Halt::Stopped);
         }
-        let expected = self.expected_end(1);
-        // With more queued behind it there is no hurry to notice.
-        let least = Duration::from_micros(if self.queue.len() > 1 { 500 } else { 100 });
-        let pause = expected.since(now).min(LOAD_BATCH * 2)
-            + (now.since(expected) / 4).clamp(least, LOAD_BATCH);
-        task.drivers.clock.sleep(pause.min(wake.since(now)).max(Duration::from_micros(100)));
+        let (expected, least) = (self.expected_end(1), Duration::from_micros(100));
+        let (ahead, overdue) = (expected.since(now).min(LOAD_BATCH * 2), now.since(expected) / 8);
+        // With more queued behind it there is no hurry. Else the link idles until this thread
+        // notices, so it closes in on the end.
+        let pause = if self.queue.len() > 1 {
+            ahead + overdue.max(least * 5)
+        } else {
+            ahead * 3 / 4 + overdue
+        };
+        task.drivers.clock.sleep(pause.min(wake.since(now)).clamp(least, LOAD_BATCH * 2));
         Ok(())
     }
 }
