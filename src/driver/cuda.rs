@@ -70,11 +70,15 @@ impl CudaError {
 
     /// The failure of a load that was `doing` something.
     pub fn during(self, doing: &str) -> Failure {
-        Failure {
-            cuda_code: Some(self.0),
-            ..Failure::new(FailureKind::Failed, format!("{doing}: {self}"))
-        }
+        let lacking = [Self::NO_FUNCTION, Self::NOT_SUPPORTED].contains(&self);
+        let kind = if lacking { FailureKind::Refused } else { FailureKind::Failed };
+        Failure { cuda_code: Some(self.0), ..Failure::new(kind, format!("{doing}: {self}")) }
     }
+}
+
+/// Whether the process can do no more CUDA work after this failure.
+pub fn poisons(failure: &Failure) -> bool {
+    failure.cuda_code.is_some_and(|code| CudaError(code).is_sticky())
 }
 
 impl fmt::Display for CudaError {

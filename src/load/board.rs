@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{MAX_FLOWS, Request};
-use crate::driver::cuda::CudaError;
+use crate::driver::cuda::poisons;
 use crate::driver::{Clock, Signal};
 use crate::sample::spec::LoadSpec;
 use crate::sample::{Failure, FailureKind, FlowState, FlowStatus, GpuId, LoadId, Loads, OwnMemory};
@@ -199,10 +199,7 @@ impl Board {
 
     pub fn end(&self, flow: &Flow, failure: Option<Failure>) {
         let mut state = self.state.lock();
-        if let Some(sticky) = failure
-            .as_ref()
-            .filter(|failure| failure.cuda_code.is_some_and(|code| CudaError(code).is_sticky()))
-        {
+        if let Some(sticky) = failure.as_ref().filter(|failure| poisons(failure)) {
             state.disable(sticky);
         }
         state.end(flow, failure);

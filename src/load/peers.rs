@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::devices::{Device, Devices};
 use crate::driver::Cuda;
-use crate::driver::cuda::{CudaError, CudaResult};
+use crate::driver::cuda::{CudaError, CudaResult, poisons};
 use crate::sample::spec::Peer;
 use crate::sample::{Failure, FailureKind, GpuId, GpuInfo, PeerAccess};
 
@@ -76,6 +76,7 @@ impl Peers {
         match (&*setting, wanted) {
             (Setting::Direct, Peer::Auto | Peer::On)
             | (Setting::Staged | Setting::Refused(_), Peer::Off) => Ok(None),
+            (Setting::Refused(why), _) if poisons(why) => Err(why.clone()),
             (Setting::Refused(why), Peer::Auto) => Ok(Some(why.clone())),
             (Setting::Refused(why), Peer::On) => Err(why.clone()),
             (Setting::Direct, Peer::Off) | (Setting::Staged, _) => Err(Failure::refused(format!(

@@ -167,11 +167,18 @@ fn no_cuda_failure_leaks_or_ends_the_monitoring() {
                 run_briefly(&mut rig, spec);
                 let (leaks, context) =
                     (rig.leaks(), format!("{spec}: {call} {effect:?} after {skip}"));
-                assert!(
-                    leaks.is_empty() || undoes(call) || matches!(effect, Injected::Absurd),
-                    "{context}: {leaks:?}"
-                );
+                // After a sticky error the driver refuses every call, those that free included.
+                let sticky = matches!(effect, Injected::Code(700 | 719));
+                let excused = undoes(call) || sticky || matches!(effect, Injected::Absurd);
+                assert!(leaks.is_empty() || excused, "{context}: {leaks:?}");
                 rig.wait(0.5);
+                assert!(
+                    !sticky
+                        || undoes(call)
+                        || call == "cuStreamSynchronize"
+                        || rig.model().frame.loads.disabled.is_some(),
+                    "{context}"
+                );
                 assert!(rig.gpu(0).traffic.host.is_ok(), "{context}");
             }
         }
