@@ -24,7 +24,7 @@ struct Shared {
 
 impl Shared {
     fn fail(&self, cause: &dyn std::fmt::Display) {
-        _ = self.failure.set(format!("the recording {} stopped: {cause}", self.path.display()));
+        _ = self.failure.set(format!("cannot record to {}: {cause}", self.path.display()));
     }
 }
 

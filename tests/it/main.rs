@@ -4,6 +4,7 @@ mod diagnosis;
 mod diagnosis_random;
 mod driver_faults;
 mod experiments;
+mod exports;
 mod hardware;
 mod loads;
 mod recording_fuzz;

@@ -178,7 +178,7 @@ fn a_disk_that_fails_or_hangs_stops_the_recording_and_not_the_caller() {
     assert!(hung.finish().is_err());
 
     let (broken, _) = piped();
-    assert!(failure_of(&broken).contains("stopped"));
+    assert!(failure_of(&broken).contains("cannot record"));
     assert!(broken.finish().is_err());
 }
 

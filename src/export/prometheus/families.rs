@@ -54,7 +54,9 @@ impl Families {
 impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for ((name, help), series) in &self.0 {
-            let is_counter = name.ends_with("_total");
+            // The encoder adds a counter's ending itself.
+            let (name, is_counter) =
+                name.strip_suffix("_total").map_or((*name, false), |n| (n, true));
             let kind = if is_counter { MetricType::Counter } else { MetricType::Gauge };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
             for (labels, number) in series {
