@@ -66,7 +66,7 @@ pub enum View {
     /// Serve Prometheus metrics at /metrics
     Serve {
         /// The address to listen on
-        #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9877", value_parser = address)]
+        #[arg(long, value_name = "ADDR:PORT", default_value = super::serve::DEFAULT_LISTEN, value_parser = address)]
         listen: SocketAddr,
         #[command(flatten)]
         shared: Shared,

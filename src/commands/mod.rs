@@ -9,6 +9,7 @@ mod error;
 mod interrupt;
 mod manual;
 pub mod player;
+pub mod serve;
 pub mod session;
 pub mod setup;
 mod stat;
@@ -63,7 +64,7 @@ fn dispatch(Cli { shared, view }: Cli) -> Result<u8, Error> {
         Some(View::Stat { count, format, .. }) => stat::run(&setup()?, count, format),
         Some(View::Topo { format, .. }) => stat::topo(&setup()?, format),
         Some(View::Doctor(arguments)) => doctor::run(&setup()?, &arguments),
-        Some(View::Serve { .. }) => Err(Error::Usage("serve is not wired in yet".into())),
+        Some(View::Serve { listen, .. }) => serve::run(&setup()?, listen),
         None if io::stdout().is_terminal() => dashboard::launch(setup()?),
         None => stat::run(&setup()?, Some(1), crate::export::Format::Table),
     }

@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
+use gpulinktop::bench::baseline::Change;
 use gpulinktop::doctor::{Cause, Finding, NotChecked, Report, Severity};
-use gpulinktop::export::{
-    BenchWriter, Change, Format, Metrics, StatWriter, write_doctor, write_topo,
-};
+use gpulinktop::export::{BenchWriter, Format, Metrics, StatWriter, write_doctor, write_topo};
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
     Conclusion, Failure, FlowState, GpuFrame, GpuId, GpuStatus, LinkState, Missing, Record, Source,

@@ -11,6 +11,7 @@ mod recording_fuzz;
 mod recordings;
 mod replay;
 mod rig;
+mod serve;
 mod simulator;
 mod synthetic;
 mod watching;

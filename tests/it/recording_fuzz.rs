@@ -2,7 +2,7 @@
 
 use std::io::sink;
 
-use gpulinktop::doctor::Report;
+use gpulinktop::doctor;
 use gpulinktop::export::{BenchWriter, Format, Metrics, StatWriter, write_doctor, write_topo};
 use gpulinktop::model::{History, Model, Series};
 use gpulinktop::sample::Source;
@@ -73,7 +73,7 @@ fn mutate(line: &mut Value, pointer: &str, odds: u32, random: &mut fastrand::Rng
 }
 
 fn export_everything(model: &Model) -> std::io::Result<()> {
-    let report = Report::default();
+    let report = doctor::examine(model);
     for format in [Format::Table, Format::Json, Format::Csv] {
         StatWriter::new(format).write(&mut sink(), model)?;
         BenchWriter::new(format).finish(&mut sink(), model, &[])?;
