@@ -88,7 +88,9 @@ fn paced_figures(view: &FlowView, per_second: f64) -> Vec<String> {
     let mut parts = vec![format!("{per_second:.0} op/s")];
     if let Some(stats) = view.status.alloc {
         parts.push(format!("median {}, p99 {}", short_time(stats.median), short_time(stats.p99)));
-        parts.extend(stats.pool.map(|pool| format!("pool {} of {}", pool.used, pool.reserved)));
+        parts.extend(
+            stats.pool.map(|pool| format!("holds {}, peak {}", pool.reserved, pool.reserved_peak)),
+        );
     }
     parts
 }

@@ -1,5 +1,8 @@
 //! The player: stepping, seeking, choosing GPUs and redacting.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use gpulinktop::commands::player::Player;
 use gpulinktop::model::Model;
 use gpulinktop::record::Redactor;
@@ -119,4 +122,28 @@ fn redaction_leaves_no_name_in_a_recording_or_in_a_replay() {
     player.seek(at(400));
     assert!(!format!("{:?}", player.model).contains(SECRET));
     assert!(events(&player.model).iter().any(|event| event.text.starts_with("redacted 4001 ")));
+}
+
+#[test]
+fn a_killed_stat_replays_the_lines_that_it_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    let stat = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gpulinktop"));
+        command.args(["stat", "--format=json"]).args(arguments);
+        command.current_dir(&folder).env("XDG_CONFIG_HOME", folder.path());
+        command
+    };
+    let arguments = ["--demo=h100-nvl", "--load=gpu0:gpu1", "--interval=100ms", "--record=run"];
+    let mut live = stat(&arguments).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(live.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let printed = lines.nth(2).unwrap().replace("\"source\":\"demo\"", "\"source\":\"replay\"");
+    let replay = || stat(&["--replay=run"]).output().unwrap();
+    let holds_it = |text: &[u8]| String::from_utf8_lossy(text).lines().any(|line| line == printed);
+    let was_written = lines.by_ref().take(100).any(|_| holds_it(&replay().stdout));
+    live.kill().unwrap();
+    live.wait().unwrap();
+
+    let after = replay();
+    assert!(was_written && after.status.success() && holds_it(&after.stdout));
+    assert!(String::from_utf8_lossy(&after.stderr).contains("truncated"));
 }
