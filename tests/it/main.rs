@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod cli;
 mod diagnosis;
 mod diagnosis_random;
 mod driver_faults;
@@ -7,11 +8,13 @@ mod experiments;
 mod exports;
 mod hardware;
 mod loads;
+mod parser_fuzz;
 mod recording_fuzz;
 mod recordings;
 mod replay;
 mod rig;
 mod serve;
 mod simulator;
+mod structure;
 mod synthetic;
 mod watching;
