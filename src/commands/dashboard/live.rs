@@ -17,6 +17,9 @@ use crate::units::rough_duration;
 /// How long quitting waits for a file that is still being saved.
 const SAVE_TIME: Duration = Duration::from_secs(3);
 
+/// How long quitting waits for the frame in which the loads have ended, so that a recording has it.
+const LAST_FRAME_TIME: Duration = Duration::from_secs(1);
+
 /// A load of the user's that has not ended.
 struct Started {
     id: LoadId,
@@ -180,7 +183,13 @@ impl Live {
         }
     }
 
-    pub fn close(self) -> Result<(), String> {
+    pub fn close(mut self) -> Result<(), String> {
+        self.session.stop_all();
+        let clock = Arc::clone(self.session.clock());
+        clock.wait_for(self.messages.signal(), clock.now() + LAST_FRAME_TIME, || {
+            self.session.pump();
+            self.session.model.flows.iter().all(|flow| flow.status.state.is_over()).then_some(())
+        });
         let closed = self.session.close();
         drop(self.saving.try_lock_for(SAVE_TIME));
         closed
