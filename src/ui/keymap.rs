@@ -177,6 +177,7 @@ pub const KEYMAP: &[Binding] = keymap! {
     }
     Scope::Versus => {
         "Enter", "run", "run the comparison": Key::Enter => A::Accept, Char('v') => A::Accept;
+        "Esc", "back", "stop and go back": Key::Esc => A::Back;
         "r", "repeat", "repeat until stopped": Char('r') => A::Repeat;
         "↑↓←→", "pair", "change the source or the destination":
             Key::Up => A::Vertical(-1), Key::Down => A::Vertical(1),
@@ -184,7 +185,6 @@ pub const KEYMAP: &[Binding] = keymap! {
         "s", "size", "change the size of a copy": Char('s') => A::Size;
         "o", "other", "another comparison that this machine has": Char('o') => A::Contest;
         "x", "stop", "stop": Char('x') => A::StopAll;
-        "Esc", "back", "stop and go back": Key::Esc => A::Back;
     }
     Scope::Editor => {
         "Enter", "start", "start the load, or apply the change": Key::Enter => A::Accept;

@@ -89,11 +89,11 @@ pub fn proved_route(proof: &Proof) -> Phrase {
 /// The route and how it is known, as part of a sentence.
 pub fn route_sentence(proof: &Proof) -> String {
     let basis = match (proof.basis, proof.wire) {
-        (Basis::Counters, _) => "proved by the counters".to_owned(),
+        (Basis::Counters, _) => "proved by counters".to_owned(),
         (Basis::Configured, Some(wire)) => {
-            format!("as configured; the counters show {}", wire.name())
+            format!("as set; counters show {}", wire.name())
         }
-        (Basis::Configured, None) => "as configured; the counters cannot tell".to_owned(),
+        (Basis::Configured, None) => "as set; counters cannot tell".to_owned(),
     };
     format!("{}, {basis}", proof.route.phrase())
 }

@@ -78,15 +78,14 @@ fn header(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     }
 }
 
-/// `!2` for two findings, reversed while the user has not seen them all.
+/// `!2` for two warnings, reversed while the user has not seen them all.
 fn findings_badge(scene: Scene<'_>) -> Option<Phrase> {
     let report = scene.view.report;
-    let (sign, role) = words::severity(report.worst()?);
+    let worst = report.worst()?;
+    let (sign, role) = words::severity(worst);
+    let count = report.findings.iter().filter(|finding| finding.severity == worst).count();
     let new = report.findings.iter().any(|finding| scene.state.is_new(finding));
-    Some(phrase(
-        format!("{sign}{}", report.findings.len()),
-        if new { role.reversed() } else { role.into() },
-    ))
+    Some(phrase(format!("{sign}{count}"), if new { role.reversed() } else { role.into() }))
 }
 
 fn tabs(canvas: &mut Canvas<'_>, area: &mut Rect, kept: u16, scene: Scene<'_>) {

@@ -2,9 +2,10 @@
 
 use ratatui::layout::Rect;
 
+use super::traffic::charts;
 use super::{Scene, lab};
 use crate::doctor::Finding;
-use crate::sample::{Event, EventKind, Experiment, Keyword};
+use crate::sample::{Event, EventKind, Experiment, Keyword, Verdict};
 use crate::ui::keymap::{self, Action};
 use crate::ui::layout::{Cut, WIDE};
 use crate::ui::theme::Role;
@@ -15,31 +16,24 @@ use crate::units::counted;
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     lab::progress(canvas, &mut area, scene);
     let scroll = &scene.state.scroll;
-    let side = (area.width >= WIDE).then(|| area.cut_right(area.width * 2 / 5));
-    let tests: Vec<_> = scene.model.results_of(Experiment::DOCTOR).collect();
+    let side = (area.width >= WIDE).then(|| area.cut_right((area.width * 2 / 5).min(64)));
     let mut page = Document::within(area);
     findings(&mut page, scene);
-    if let Some(side) = side {
-        let mut checked = Document::within(side);
+    if let Some(mut side) = side {
+        let (mut checked, mut timeline) = (Document::within(side), Document::within(side));
         checks(&mut checked, scene);
-        let inside = canvas.titled(side, "Checks", Role::Text, "");
-        checked.draw_scrolled(canvas, side, inside, scroll);
-
-        let mut lower =
-            area.cut_bottom(area.height.saturating_sub(page.height() + 2).max(area.height / 3));
-        if !tests.is_empty() && lower.height >= 10 {
-            lab::bars::draw(
-                canvas,
-                lower.cut_top(lower.height * 2 / 3),
-                scene,
-                "Test copies",
-                &tests,
-            );
-        }
-        let inside = canvas.titled(lower, "Timeline", Role::Text, "UTC, newest first");
-        let mut timeline = Document::within(lower);
         events(&mut timeline, scene, &[EventKind::Health], usize::MAX);
-        timeline.draw_scrolled(canvas, lower, inside, scroll);
+        let upper = side.cut_top((checked.height() + 2).min(side.height * 3 / 4));
+        for (panel, title, remark, page) in
+            [(upper, "Checks", "", checked), (side, "Timeline", "UTC, newest first", timeline)]
+        {
+            let inside = canvas.titled(panel, title, Role::Text, remark);
+            page.draw_scrolled(canvas, panel, inside, scroll);
+        }
+        let spare = area.height.saturating_sub(page.height() + 2);
+        if spare >= 7 {
+            measurements(canvas, area.cut_bottom(spare), scene);
+        }
     } else {
         events(page.heading("Timeline (UTC)"), scene, &[EventKind::Health], 20);
         checks(&mut page, scene);
@@ -47,6 +41,30 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let count = counted(scene.view.report.findings.len(), "finding");
     let inside = canvas.titled(area, "Findings", Role::Text, &count);
     page.draw_scrolled(canvas, area, inside, scroll);
+}
+
+/// The active test's copies, those in trouble first; until there are any, the live traffic.
+fn measurements(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
+    let mut tests: Vec<_> = scene.model.results_of(Experiment::DOCTOR).collect();
+    if tests.is_empty() {
+        let named = scene
+            .view
+            .report
+            .findings
+            .first()
+            .and_then(|finding| scene.model.gpu(*finding.gpus.first()?));
+        return charts::both(canvas, area, Scene { gpu: named.unwrap_or(scene.gpu), ..scene });
+    }
+    if scene.view.status.progress.is_none() {
+        tests.sort_by_key(|test| {
+            (
+                test.flow.failure.is_none(),
+                test.judgement.verdict != Some(Verdict::Slow),
+                test.rate.is_none(),
+            )
+        });
+    }
+    lab::bars::draw(canvas, area, scene, "Test copies", &tests);
 }
 
 /// The findings in a line each and the latest events, for the Traffic tab.
@@ -117,11 +135,12 @@ fn checks(page: &mut Document, scene: Scene<'_>) {
     if !report.not_checked.is_empty() {
         page.heading("Not checked");
     }
-    for skipped in &report.not_checked {
-        page.hanging(
-            phrase("– ", Role::Muted),
-            &phrase(format!("{}: {}", skipped.check, skipped.reason), Role::Muted),
-        );
+    let mut skipped: Vec<_> = report.not_checked.iter().collect();
+    skipped.sort_by_key(|skipped| &skipped.reason);
+    for alike in skipped.chunk_by(|a, b| a.reason == b.reason) {
+        let checks: Vec<&str> = alike.iter().map(|skipped| skipped.check).collect();
+        let text = format!("{}: {}", checks.join("; "), alike[0].reason);
+        page.hanging(phrase("– ", Role::Muted), &phrase(text, Role::Muted));
     }
 }
 

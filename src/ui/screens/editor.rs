@@ -12,7 +12,7 @@ use crate::ui::widgets::{Canvas, Document};
 use crate::units::counted;
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, editor: &Editor) {
-    let mut area = centered(area, 78, framed(editor.presets.len().max(13)).saturating_add(5));
+    let mut area = centered(area, 84, framed(editor.presets.len().max(13)).saturating_add(5));
     canvas.clear(area);
     spec(canvas, area.cut_bottom(5), scene, editor);
     option_list(canvas, area.cut_right(29), scene, editor);

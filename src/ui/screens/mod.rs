@@ -53,7 +53,8 @@ pub fn draw(canvas: &mut Canvas<'_>, state: &State, view: Option<View<'_>>) {
         (None, Tab::Lab) => lab::draw(canvas, body, scene),
         (None, Tab::Doctor) => doctor::draw(canvas, body, scene),
     }
-    if state.overlay.is_some() {
+    if matches!(state.overlay, Some(Overlay::Sheet(..) | Overlay::Editor(_))) {
+        canvas.fade(body);
         canvas.targets.truncate(bar_targets);
     }
     match &state.overlay {
@@ -62,6 +63,7 @@ pub fn draw(canvas: &mut Canvas<'_>, state: &State, view: Option<View<'_>>) {
         Some(Overlay::Filter) | None => {}
     }
     if let Some(question) = state.questions.front() {
+        canvas.fade(body);
         canvas.targets.truncate(bar_targets);
         sheets::question(canvas, body, question);
     }

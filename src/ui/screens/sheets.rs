@@ -12,7 +12,7 @@ use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::ui::words::phrase;
 
-const WIDTH: u16 = 76;
+const WIDTH: u16 = 80;
 
 const LEGEND: [(&str, &str); 8] = [
     ("GB/s", "decimal, in one direction; in is into the GPU"),
@@ -22,7 +22,7 @@ const LEGEND: [(&str, &str); 8] = [
     ("proved", "the counters show the route; \"as set\" if they cannot tell"),
     ("~  ≥", "an estimate; a sum with a part missing"),
     ("n/a  …", "not reported; not known yet. Neither is zero"),
-    ("▸ ◂ ┄", "on an axis: a load started, a load stopped, a gap"),
+    ("▸ ◂ ·", "on an axis: a load started, a load stopped, a gap"),
 ];
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, sheet: Sheet, scroll: &Scroll) {

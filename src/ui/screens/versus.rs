@@ -3,11 +3,11 @@
 use ratatui::layout::{Margin, Rect};
 
 use super::Scene;
-use super::traffic::charts::{self, Link};
+use super::traffic::charts;
 use super::traffic::gpus::meter;
 use crate::model::topology;
 use crate::sample::{FlowState, Keyword, Measurement, PeerAccess, Route};
-use crate::ui::layout::{Cut, side_by_side};
+use crate::ui::layout::Cut;
 use crate::ui::state::versus::{Contest, Versus};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document, big};
@@ -88,14 +88,15 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, versus: &
         13.. => 3,
         _ => 1,
     };
-    let gap = inside.height.saturating_sub(3 * thick + 4) / 4;
+    // Three gaps and a margin below, of which those between the parts come first.
+    let spare = inside.height.saturating_sub(3 * thick + 4);
     let best = sides.iter().filter_map(|side| side.rate).fold(Rate::ZERO, Rate::max);
     let top = sides[0].result.and_then(|result| result.judgement.ceiling).unwrap_or(best).max(best);
-    for side in &sides {
+    for (side, gap) in sides.iter().zip([(spare + 1) / 4, (spare + 2) / 4]) {
         inside.cut_top(gap);
         bar(canvas, inside.cut_top(thick + 2), side, top);
     }
-    inside.cut_top(gap);
+    inside.cut_top(spare.div_ceil(4));
     factor(canvas, inside.cut_top(thick), &sides);
 }
 
@@ -158,16 +159,16 @@ fn bar(canvas: &mut Canvas<'_>, mut area: Rect, side: &Side<'_>, top: Rate) {
                 .right("  bytes ", Role::Muted);
             let ceiling =
                 result.judgement.ceiling.map(|rate| format!("; ceiling {}", words::ceiling(rate)));
-            caption.text(
-                &format!("{}{}", words::route_sentence(&result.proof), ceiling.unwrap_or_default()),
-                Role::Muted,
-            );
+            caption.text(&words::route_sentence(&result.proof), Role::Muted);
+            if let Some(ceiling) = ceiling.filter(|ceiling| caption.fits(ceiling)) {
+                caption.text(&ceiling, Role::Muted);
+            }
         }
         None => {}
     }
     let figure = area.cut_right(if area.height >= 5 && area.width >= 90 { 40 } else { 22 });
     for row in 0..area.height {
-        canvas.row(area, row).meter(side.rate.map_or(0.0, |rate| rate / top), side.role);
+        canvas.row(area, row).bar(side.rate.map_or(0.0, |rate| rate / top), side.role);
     }
     if let Some(rate) = side.rate {
         large(
@@ -211,11 +212,7 @@ fn counters(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, versus: &Vers
     let gpu = scene.gpu;
     let has_nvlink = gpu.info.active_links().next().is_some();
     if area.height >= 7 {
-        let links = &[Link::Nvlink, Link::Host][usize::from(!has_nvlink)..];
-        for (panel, link) in side_by_side(area, links.len()).zip(links) {
-            charts::mirrored(canvas, panel, scene, *link);
-        }
-        return;
+        return charts::both(canvas, area, scene);
     }
     let sends = versus.contest == Contest::Route;
     let title = format!("Live counters, {} {}", if sends { "out of" } else { "into" }, gpu.id());

@@ -161,9 +161,10 @@ impl State {
         flows.get(self.flow).or(flows.last()).copied()
     }
 
-    /// By default, the shortest span that holds a hundred frames.
+    /// By default, the shortest span that holds a hundred frames; fewer for the brief comparison.
     pub fn zoom_level(&self, model: &Model) -> usize {
-        let wanted = model.machine.interval.saturating_mul(100);
+        let wanted =
+            model.machine.interval.saturating_mul(if self.versus.is_some() { 40 } else { 100 });
         let fitting = SPANS.iter().position(|span| *span >= wanted);
         self.zoom.or(fitting).unwrap_or(SPANS.len() - 1)
     }
@@ -172,11 +173,12 @@ impl State {
         SPANS[self.zoom_level(model)]
     }
 
+    /// Notes never are: they are no cause for alarm.
     pub fn is_new(&self, finding: &Finding) -> bool {
         let same = |(id, severity, gpus): &(&str, Severity, Vec<GpuId>)| {
             (*id, *severity, gpus) == (finding.id, finding.severity, &finding.gpus)
         };
-        !self.seen_findings.iter().any(same)
+        finding.severity > Severity::Note && !self.seen_findings.iter().any(same)
     }
 
     /// The keymap's scopes that hold now, the most particular first.

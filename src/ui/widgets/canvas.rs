@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
+use ratatui::style::Modifier;
 use unicode_width::UnicodeWidthStr;
 
 use super::Pen;
@@ -87,6 +88,15 @@ impl Canvas<'_> {
             let rest = pen.text(&format!(" {word} "), Role::Muted).skip(1).rest();
             self.on_click(Rect { width: edge.width - rest.width, ..edge }, *action);
             edge = rest;
+        }
+    }
+
+    /// Fades what is drawn in `area`, so that a panel over it stands out.
+    pub fn fade(&mut self, area: Rect) {
+        let color = self.theme.color(Role::Faint.into());
+        for position in area.intersection(self.buffer.area).positions() {
+            let cell = &mut self.buffer[position];
+            (cell.fg, cell.modifier) = (color, Modifier::empty());
         }
     }
 

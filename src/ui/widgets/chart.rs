@@ -97,7 +97,7 @@ pub fn axis(canvas: &mut Canvas<'_>, area: Rect, values: &[Option<f64>], role: R
     let mut pen = canvas.row(area, 0);
     for run in measured.chunk_by(|a, b| a == b) {
         let (glyph, ink) =
-            if run[0] { ('─', role.shade(0.0)) } else { ('┄', Role::Faint.into()) };
+            if run[0] { ('─', role.shade(0.0)) } else { ('·', Role::Faint.into()) };
         pen.glyphs(run.iter().map(|_| glyph), ink);
     }
 }

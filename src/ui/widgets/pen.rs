@@ -133,19 +133,26 @@ impl<'a> Pen<'a> {
         self.repeat(if selected { '▸' } else { ' ' }, 1, Role::Key.bold())
     }
 
-    /// Fills `share` of the rest of the row, over a dim track.
+    /// Fills `share` of the rest of the row, over a dim track. The squares keep neighbouring rows
+    /// apart, and a small one shows any share worth a figure.
     pub fn meter(&mut self, share: f64, role: Role) -> &mut Self {
+        let halves =
+            whole::<u16>(share.min(1.0) * f64::from(self.room()) * 2.0).max((share >= 0.01).into());
+        self.gradient('■', halves / 2, (halves % 2 == 1).then_some('▪'), role)
+    }
+
+    /// A meter that joins up with the rows above and below it.
+    pub fn bar(&mut self, share: f64, role: Role) -> &mut Self {
         const EIGHTHS: [char; 7] = ['▏', '▎', '▍', '▌', '▋', '▊', '▉'];
-        let width = self.room();
-        let eighths: u16 = whole(share.min(1.0) * f64::from(width) * 8.0);
-        let ink = |cell: u16| role.shade(f64::from(cell + 1) / f64::from(width));
-        for cell in 0..eighths / 8 {
-            self.repeat('█', 1, ink(cell));
-        }
-        if let Some(part) = usize::from(eighths % 8).checked_sub(1) {
-            let plain = if part < 3 { '|' } else { '#' };
-            let glyph = if self.theme.glyphs == Glyphs::Ascii { plain } else { EIGHTHS[part] };
-            self.repeat(glyph, 1, ink(eighths / 8));
+        let eighths: u16 = whole(share.min(1.0) * f64::from(self.room()) * 8.0);
+        let tip = usize::from(eighths % 8).checked_sub(1).map(|part| EIGHTHS[part]);
+        self.gradient('█', eighths / 8, tip, role)
+    }
+
+    fn gradient(&mut self, full: char, count: u16, tip: Option<char>, role: Role) -> &mut Self {
+        let width = f64::from(self.room());
+        for (cell, glyph) in (1..).zip(std::iter::repeat_n(full, count.into()).chain(tip)) {
+            self.repeat(glyph, 1, role.shade(f64::from(cell) / width));
         }
         self.fill('·', Role::Faint)
     }

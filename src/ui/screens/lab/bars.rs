@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use crate::sample::Measurement;
+use crate::sample::{Experiment, Keyword, Measurement};
 use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
@@ -53,10 +53,10 @@ pub fn draw(
         ),
         Column::text(
             "case",
-            widest(|result| result.case.len()).clamp(4, 26),
-            |result: &&Measurement| phrase(&*result.case, Role::Text),
+            widest(|result| case(result).len()).clamp(4, 26),
+            |result: &&Measurement| phrase(case(result), Role::Text),
         ),
-        Column::new("", 6, bar).up_to(60),
+        Column::new("", 10, bar).up_to(60),
         Column::number("median", 9, |result: &&Measurement| median(result)),
     ];
     columns.extend(details(results));
@@ -74,6 +74,15 @@ pub fn draw(
     table.rows(canvas, results, &shown);
 }
 
+/// Along a curve the case stays the same, and the size tells the results apart.
+fn case(result: &Measurement) -> String {
+    if &*result.experiment == Experiment::Sizes.word() {
+        result.flow.size.to_string()
+    } else {
+        result.case.to_string()
+    }
+}
+
 fn median(result: &Measurement) -> Phrase {
     match (result.rate, result.time_per_op()) {
         (Some(rate), _) => phrase(rate.to_string(), Role::Text.bold()),
@@ -85,7 +94,7 @@ fn median(result: &Measurement) -> Phrase {
 /// The columns that any of `results` has something for.
 fn details<'a>(results: &[&Measurement]) -> impl Iterator<Item = ResultColumn<'a>> {
     type Show = fn(&Measurement) -> Option<Phrase>;
-    let all: [(&str, u8, Show); 9] = [
+    let all: [(&str, u8, Show); 10] = [
         ("spread", 6, |result| {
             result.spread.map(|spread| phrase(format!("{:.1}%", spread * 100.0), Role::Muted))
         }),
@@ -99,7 +108,7 @@ fn details<'a>(results: &[&Measurement]) -> impl Iterator<Item = ResultColumn<'a
             let range = result.rate.and(result.judgement.expected)?;
             let mark = words::qualifier(range.from_link, false);
             Some(phrase(
-                format!("{mark}{:.0}-{:.0}", range.low.in_gb(), range.high.in_gb()),
+                format!("{mark}{}-{}", words::ceiling(range.low), words::ceiling(range.high)),
                 Role::Muted,
             ))
         }),
@@ -114,13 +123,16 @@ fn details<'a>(results: &[&Measurement]) -> impl Iterator<Item = ResultColumn<'a
             result.flow.spec.as_copy().map(|_| words::proved_route(&result.proof))
         }),
         ("bytes", 5, |result| result.flow.verified.map(|_| words::verified(result.flow.verified))),
+        ("why", 8, |result| {
+            result.judgement.reason.as_ref().map(|why| phrase(&**why, Role::Muted))
+        }),
         ("node", 7, |result| result.flow.node.map(|node| phrase(node.to_string(), Role::Muted))),
     ];
     let column = |(title, rank, show): (&str, u8, Show)| {
         let width =
             results.iter().filter_map(|result| show(result)).map(|text| text.0.len()).max()?;
-        let cell = move |result: &&Measurement| show(result).unwrap_or(phrase("–", Role::Muted));
-        let make = if matches!(title, "verdict" | "route" | "bytes") {
+        let cell = move |result: &&Measurement| show(result).unwrap_or(phrase("", Role::Muted));
+        let make = if matches!(title, "verdict" | "route" | "bytes" | "why") {
             Column::text
         } else {
             Column::number

@@ -6,22 +6,19 @@ mod plots;
 use ratatui::layout::Rect;
 
 use super::Scene;
+use super::traffic::charts;
 use crate::sample::{Experiment, Keyword, Measurement, Verdict};
 use crate::ui::keymap::Action;
-use crate::ui::layout::{Cut, TALL, VERY_WIDE, WIDE, around};
+use crate::ui::layout::{Cut, TALL, VERY_WIDE, around, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::ui::words::{Phrase, phrase};
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let experiment = Experiment::ALL[scene.state.experiment];
-    let described = area.width >= WIDE && area.height >= TALL;
+    let described = area.width >= VERY_WIDE && area.height >= TALL;
     progress(canvas, &mut area, scene);
-    let width = match area.width {
-        VERY_WIDE.. if described => 54,
-        _ if described => 32,
-        _ => 17,
-    };
+    let width = if described { 59 } else { 17 };
     list(canvas, area.cut_left(width), scene, described);
 
     let mut page = Document::within(area);
@@ -29,11 +26,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let outcome = outcome(scene, experiment);
     page.paragraph(&outcome.0, outcome.1);
     let results: Vec<&Measurement> = scene.model.results_of(experiment.word()).collect();
-    let panel = area.cut_top(if results.is_empty() {
-        area.height
-    } else {
-        (page.height() + 2).min(area.height / 2)
-    });
+    let panel = area.cut_top((page.height() + 2).min(area.height / 2));
     let inside = canvas.titled(
         panel,
         experiment.word(),
@@ -47,7 +40,11 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
         Experiment::Matrix => plots::heat_maps(canvas, &mut area, scene, &results),
         _ => {}
     }
-    if area.height >= 3 {
+    let listed = if results.is_empty() { 0 } else { framed(results.len()) };
+    if area.height >= listed.saturating_add(7) {
+        charts::both(canvas, area.cut_bottom(area.height - listed), scene);
+    }
+    if area.height >= 3 && !results.is_empty() {
         bars::draw(canvas, area, scene, "Results", &results);
     }
 }
@@ -116,13 +113,7 @@ fn list(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, described: bool)
             .skip(1)
             .text(experiment.word(), ink);
         place.cut_left(3);
-        if place.height == 1 {
-            canvas.row(place, 0).text(experiment.question(), Role::Muted);
-        } else {
-            Document::new(place.width)
-                .paragraph(experiment.question(), Role::Muted)
-                .draw(canvas, place);
-        }
+        canvas.row(place, 0).text(experiment.question(), Role::Muted);
     }
 }
 

@@ -79,7 +79,7 @@ fn curve(canvas: &mut Canvas<'_>, panel: Rect, mut results: Vec<&Measurement>) {
     canvas.bottom_edge(panel).caption("GB/s by size", Role::Muted);
 }
 
-/// A map for each case. Those that do not fit are in the table below, or a page down.
+/// A map for each case. Those that do not fit are a page down.
 pub fn heat_maps(
     canvas: &mut Canvas<'_>,
     area: &mut Rect,
@@ -90,13 +90,9 @@ pub fn heat_maps(
     let gpus = scene.model.gpus.len();
     let across =
         usize::from(area.width / Grid::width(gpus, 4).saturating_add(4)).clamp(1, cases.len());
-    for cases in cases.chunks(across) {
-        if area.height < framed(gpus + 1) && cases[0][0].case != results[0].case {
-            return;
-        }
-        for (panel, case) in side_by_side(area.cut_top(framed(gpus + 1)), cases.len()).zip(cases) {
-            heat_map(canvas, panel, scene, case);
-        }
+    let shown = scene.state.scroll.window(cases.len(), narrow(across));
+    for (panel, case) in side_by_side(area.cut_top(framed(gpus + 1)), across).zip(&cases[shown]) {
+        heat_map(canvas, panel, scene, case);
     }
 }
 

@@ -8,6 +8,7 @@ mod tree;
 use ratatui::layout::Rect;
 
 use super::Scene;
+use super::traffic::charts;
 use crate::model::{Gpu, Model};
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, TALL, WIDE};
@@ -45,12 +46,20 @@ fn overview(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
         heat::draw(canvas, top.cut_right(heat.width + spare / 3), scene);
     }
     routes::draw(canvas, top, scene);
-    if !has_links && area.height >= 9 {
+    let listed = if has_links {
+        table::height(scene).max(tree::height(scene))
+    } else {
+        table::height(scene) + tree::height(scene)
+    };
+    if area.height >= listed + 7 {
+        charts::both(canvas, area.cut_bottom(area.height - listed), scene);
+    }
+    if !has_links && area.height >= 6 {
         table::draw(canvas, area.cut_top(table::height(scene).min(area.height / 2)), scene);
         return tree::draw(canvas, area, scene);
     }
     if area.width >= WIDE && top.height + area.height >= TALL {
-        tree::draw(canvas, area.cut_right((area.width * 9 / 20).max(46)), scene);
+        tree::draw(canvas, area.cut_right((area.width * 2 / 5).max(42)), scene);
     }
     table::draw(canvas, area, scene);
 }

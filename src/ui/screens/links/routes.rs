@@ -3,7 +3,7 @@
 use ratatui::layout::{Rect, Size};
 
 use crate::model::topology::{self, Pair};
-use crate::sample::{GpuId, PeerAccess, Place};
+use crate::sample::{GpuId, PeerAccess, Place, Reading};
 use crate::ui::layout::{Cut, framed};
 use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
@@ -14,27 +14,23 @@ use crate::units::narrow;
 
 /// Narrow cells hold the label alone, and wide ones its ceiling too.
 const CELL: (u16, u16) = (5, 10);
-/// Lines kept for the routes in words.
-const WORDS: usize = 4;
 
 pub fn size(scene: Scene<'_>) -> Size {
-    let places = scene.model.gpus.len() + 1;
-    Size::new(
-        Grid::width(places, CELL.0).saturating_add(4).max(60),
-        framed(places + 1 + WORDS.min(places)),
-    )
+    let places = topology::places(&scene.model.machine);
+    let width = Grid::width(places.len(), CELL.0).saturating_add(4).max(60);
+    let words = in_words(scene, Rect::new(0, 0, width, 0), &places).height();
+    Size::new(width, framed(places.len() + 2).saturating_add(words.min(6)))
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let machine = &scene.model.machine;
     let places = topology::places(machine);
     let with_ceilings = Grid::width(places.len(), CELL.1 - 1).saturating_add(4) <= panel.width;
-    let remark = if with_ceilings {
-        "label and ceiling in GB/s; * no peer access"
-    } else {
-        "* no peer access"
-    };
-    let mut inside = canvas.titled(panel, "Routes", Role::Text, remark);
+    let any_refused =
+        machine.gpus.iter().flat_map(|gpu| &gpu.peers).any(|peer| is_refused(peer.access));
+    let remark = [(with_ceilings, "ceilings in GB/s"), (any_refused, "* no peer access")];
+    let remark: Vec<&str> = remark.into_iter().filter(|part| part.0).map(|part| part.1).collect();
+    let mut inside = canvas.titled(panel, "Routes", Role::Text, &remark.join("; "));
     let page = in_words(scene, panel, &places);
     let rows = inside
         .height
@@ -45,14 +41,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         rows: places.iter().map(ToString::to_string).collect(),
         columns: places.iter().copied().map(words::place_number).collect(),
         selected: Some(scene.gpu_index()),
-        cell: (
-            if places.len() > 12 && topology::why_no_nvlink(machine).is_some() {
-                4
-            } else {
-                CELL.0
-            },
-            CELL.1,
-        ),
+        cell: CELL,
     };
     let shown = grid.draw(canvas, inside.cut_top(rows), |pen, row, column| {
         let pair = topology::pair(machine, places[row], places[column]);
@@ -65,14 +54,18 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
                 pair.ceiling.map_or("?".to_owned(), |rate| format!("{:.0}", rate.in_gb()));
             pen.right(&format!("{ceiling:>4}"), Role::Muted);
         }
-        let refused = pair.access.is_ok_and(|access| access != PeerAccess::Allowed);
+        let refused = is_refused(pair.access);
         let role = if refused { Role::Warning } else { words::route_role(pair.route) };
-        let label = if pair.label == "PCIe" && pen.room() == 4 { "PCI" } else { &pair.label };
+        let label = &pair.label;
         pen.right(&format!("{}{label}", if refused { "*" } else { "" }), role);
     });
     canvas.position(panel, &shown, places.len());
     inside.cut_top((inside.height > page.height()).into());
     page.draw(canvas, inside);
+}
+
+fn is_refused(access: Reading<PeerAccess>) -> bool {
+    access.is_ok_and(|access| access != PeerAccess::Allowed)
 }
 
 /// A line for each kind of route that the selected GPU has.

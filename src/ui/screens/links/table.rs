@@ -10,7 +10,7 @@ use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
 use crate::ui::words::{self, Phrase, phrase};
-use crate::units::Rate;
+use crate::units::{Rate, narrow};
 
 struct Row {
     name: String,
@@ -38,7 +38,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         let paint = move |pen: &mut Pen<'_>, row: &Row| {
             meter(pen, row.mark, row.rates.map(side), row.speed, row.role);
         };
-        Column::new(title, 6, paint).up_to(22)
+        Column::new(title, 6, paint).up_to(50)
     };
     let errors = |title: &str, part: fn((u64, u64)) -> u64| {
         Column::number(title, 6, move |row: &Row| match row.errors.map(part) {
@@ -47,7 +47,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
             Err(why) => words::missing(why),
         })
     };
-    let columns = vec![
+    let mut columns = vec![
         Column::text(&gpu.id().to_string(), 5, |row: &Row| phrase(&row.name, row.role)),
         Column::text("state", 8, |row: &Row| row.state.clone()),
         Column::text("ver.", 4, |row: &Row| row.version.clone()).rank(2),
@@ -57,8 +57,15 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         rate("out", |rates| rates.tx),
         errors("errors", |errors| errors.0),
         errors("1 min", |errors| errors.1),
-        Column::text("of which", 28, |row: &Row| phrase(&row.error_kinds, Role::Muted)).rank(3),
     ];
+    if let Some(width @ 1..) = rows.iter().map(|row| row.error_kinds.len()).max() {
+        columns.push(
+            Column::text("of which", narrow(width.max(8)), |row: &Row| {
+                phrase(&row.error_kinds, Role::Muted)
+            })
+            .rank(3),
+        );
+    }
     let table = Table::new(canvas, panel, columns);
     let up = gpu.info.active_links().count();
     let summary = match &gpu.info.links {

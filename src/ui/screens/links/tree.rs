@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use crate::model::topology::{self, Branch, BranchKind};
 use crate::sample::{Duplex, Missing};
-use crate::ui::layout::around;
+use crate::ui::layout::{around, framed};
 use crate::ui::screens::Scene;
 use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
@@ -17,6 +17,10 @@ struct Row<'a> {
     /// The lines that join it to the rows above.
     guides: String,
     name: String,
+}
+
+pub fn height(scene: Scene<'_>) -> u16 {
+    framed(topology::tree(&scene.model.machine).len())
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
@@ -51,7 +55,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
             };
             meter(pen, mark, rates.map(side), ceiling, Role::Pcie);
         };
-        Column::new(title, 6, paint).up_to(22)
+        Column::new(title, 6, paint).up_to(50)
     };
     let mut columns = vec![
         Column::new("PCIe tree", narrow(width.max(10)), title),
@@ -60,8 +64,10 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         Column::text("link", 10, |row: &Row<'_>| link(row.branch)),
         rate("in", |rates| rates.rx),
         rate("out", |rates| rates.tx),
-        Column::text("", 11, |row: &Row<'_>| remark(row.branch)).rank(1),
     ];
+    if branches.iter().any(|branch| !remark(branch).0.is_empty()) {
+        columns.push(Column::text("uplink", 11, |row: &Row<'_>| remark(row.branch)).rank(1));
+    }
     if !scene.model.frame.loads.cuda_order.is_empty() {
         let cuda = |row: &Row<'_>| match row.branch.kind {
             BranchKind::Gpu(id) => {

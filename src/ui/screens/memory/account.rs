@@ -18,6 +18,8 @@ pub const PROCESSES: (char, Role) = ('█', Role::Memory);
 pub const OWN: (char, Role) = ('▓', Role::Own);
 pub const UNATTRIBUTED: (char, Role) = ('▒', Role::Warning);
 const CONTEXT: (char, Role) = ('▚', Role::Own);
+/// In a bar, lower than a full block so that rows stay apart. Every other process is lower still.
+const PROCESS: char = '▆';
 const FREE: (char, Role) = ('·', Role::Faint);
 
 pub fn bars(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
@@ -57,7 +59,7 @@ fn bar(pen: &mut Pen<'_>, scene: Scene<'_>, gpu: &Gpu) {
     let others = gpu.frame.listed_processes().iter().filter(|process| !scene.model.is_own(process));
     let mut left = account.processes;
     for (index, size) in others.filter_map(|process| process.used.ok()).enumerate() {
-        let (glyph, shade) = if index % 2 == 0 { (PROCESSES.0, 0.8) } else { ('▇', 0.0) };
+        let (glyph, shade) = if index % 2 == 0 { (PROCESS, 0.8) } else { ('▄', 0.0) };
         part(size.min(left), glyph, PROCESSES.1.shade(shade));
         left = left - size;
     }
@@ -141,7 +143,7 @@ pub fn write(page: &mut Document, scene: Scene<'_>) {
 fn parts(page: &mut Document, account: &Account) {
     for (look, label, size) in [
         (RESERVE, "driver reserve", account.reserved),
-        (PROCESSES, "processes", Some(account.processes)),
+        ((PROCESS, PROCESSES.1), "processes", Some(account.processes)),
         (CONTEXT, "our context", Some(account.own_context)),
         (OWN, "our buffers", Some(account.own_buffers)),
         (UNATTRIBUTED, "unattributed", Some(account.unattributed)),

@@ -46,7 +46,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
             let (glyph, role) = LAYERS[stack.iter().position(|edge| *edge > middle).unwrap_or(0)].1;
             let ink = role.shade(f64::from(level + 1) / f64::from(inside.height));
             match (eighths, level, measured) {
-                (0, 0, None) => pen.repeat('┄', 1, Role::Faint),
+                (0, 0, None) => pen.repeat('·', 1, Role::Faint),
                 (0, 1.., _) => pen.skip(1),
                 (8.., ..) => pen.repeat(glyph, 1, ink),
                 _ => pen.repeat(chart::rising(eighths.max(1), glyphs), 1, ink),

@@ -23,7 +23,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
         scene,
     );
 
-    let height = framed(gpus.max(if tall { 10 } else { 8 }))
+    let height = framed(gpus.max(if tall { 9 } else { 8 }))
         .min(area.height.saturating_sub(4).min(area.height / 2 + 1));
     let mut top = area.cut_top(height);
     let panel = top.cut_right(ACCOUNT_WIDTH.min(top.width / 2));
@@ -35,14 +35,14 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if page.height() > inside.height {
         canvas.hints(panel, &[(crate::ui::keymap::Action::MemoryDetail, "more")]);
     }
-    // Few GPUs leave room under their bars for the history.
-    let under_bars = top.height >= framed(gpus) + 6;
-    if under_bars {
-        history::draw(canvas, top.cut_bottom(top.height - framed(gpus)), scene);
+    // Few GPUs leave room under their bars for the log.
+    let log_on_top = top.height >= framed(gpus) + 4;
+    if log_on_top {
+        log(canvas, top.cut_bottom(top.height - framed(gpus)), scene);
     }
     account::bars(canvas, top, scene);
 
-    if area.height >= 11 {
+    if area.height >= 9 {
         let rows = framed(
             scene
                 .model
@@ -50,22 +50,27 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
                 .iter()
                 .map(|gpu| gpu.frame.listed_processes().len())
                 .sum::<usize>()
-                .max(4),
+                .max(2),
         );
-        let mut row =
-            area.cut_bottom(area.height.saturating_sub(rows).max(area.height * 2 / 5).max(5));
+        let mut row = area.cut_bottom(
+            area.height.saturating_sub(rows).clamp(area.height * 2 / 5, area.height * 3 / 5).max(5),
+        );
         let log_width = match row.width {
-            _ if under_bars => row.width,
             VERY_WIDE.. => 76,
             WIDE.. => 56,
             _ => ACCOUNT_WIDTH,
         };
-        let panel = row.cut_right(log_width);
-        let inside = canvas.titled(panel, "Log", Role::Text, "UTC");
-        let mut page = Document::within(panel);
-        super::doctor::events(&mut page, scene, &[EventKind::Memory], inside.height.into());
-        page.draw(canvas, inside);
+        if !log_on_top {
+            log(canvas, row.cut_right(log_width), scene);
+        }
         history::draw(canvas, row, scene);
     }
     processes::draw(canvas, area, scene);
+}
+
+fn log(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
+    let inside = canvas.titled(panel, "Log", Role::Text, "UTC");
+    let mut page = Document::within(panel);
+    super::doctor::events(&mut page, scene, &[EventKind::Memory], inside.height.into());
+    page.draw(canvas, inside);
 }

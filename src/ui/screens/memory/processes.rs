@@ -11,7 +11,7 @@ use crate::ui::state::processes::{ProcessList, Row, Sort};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Document, Pen, Table};
 use crate::ui::words::{self, Phrase, phrase};
-use crate::units::{Bytes, rough_duration, whole};
+use crate::units::{Bytes, narrow, rough_duration, whole};
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let list = &scene.state.processes;
@@ -78,7 +78,7 @@ fn columns<'a>(scene: Scene<'a>, rows: &[Row<'a>]) -> Vec<Column<'a, Row<'a>>> {
         }
     };
     let mut columns = vec![
-        Column::number("PID", 7, |row: &Row<'_>| known(Some(row.process.pid))),
+        Column::number("Process", 7, |row: &Row<'_>| known(Some(row.process.pid))),
         Column::number("GPU", 3, |row: &Row<'_>| known(Some(row.gpu.id().0))),
         Column::text("user", 8, |row: &Row<'_>| known(row.identity(|who| &who.user))).rank(1),
         Column::text("type", 8, |row: &Row<'_>| phrase(row.process.kind.to_string(), Role::Muted))
@@ -91,15 +91,14 @@ fn columns<'a>(scene: Scene<'a>, rows: &[Row<'a>]) -> Vec<Column<'a, Row<'a>>> {
         })
         .rank(4),
         Column::number("a minute", 9, change).rank(2),
-        Column::new("trend", 8, trend).up_to(20).rank(3),
+        Column::new("trend", 8, trend).up_to(12).rank(3),
         Column::number("RSS", 8, |row: &Row<'_>| known(row.process.resident)).rank(5),
     ];
-    if rows.iter().any(|row| row.identity(|who| &who.job).is_some()) {
-        columns.push(
-            Column::text("job", 14, |row: &Row<'_>| known(row.identity(|who| &who.job)))
-                .up_to(22)
-                .rank(6),
-        );
+    if let Some(width) =
+        rows.iter().filter_map(|row| row.identity(|who| &who.job)).map(str::len).max()
+    {
+        let job = |row: &Row<'_>| known(row.identity(|who| &who.job));
+        columns.push(Column::text("job", narrow(width.clamp(3, 22)), job).rank(6));
     }
     columns.push(Column::new("command", 22, title).up_to(1000));
     columns

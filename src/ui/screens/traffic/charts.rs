@@ -16,7 +16,7 @@ use crate::units::{Rate, narrow, rough_duration};
 const LEAST_TOP: Rate = Rate::gb(1.0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Link {
+enum Link {
     Host,
     Nvlink,
 }
@@ -70,7 +70,15 @@ fn value_count(canvas: &Canvas<'_>, area: Rect) -> usize {
     usize::from(area.width) * chart::values_per_cell(canvas.theme.glyphs)
 }
 
-pub fn mirrored(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, link: Link) {
+/// The link to the host, and NVLink beside it if the GPU has any.
+pub fn both(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
+    if scene.gpu.info.active_links().next().is_some() {
+        mirrored(canvas, area.cut_right(area.width / 2), scene, Link::Nvlink);
+    }
+    mirrored(canvas, area, scene, Link::Host);
+}
+
+fn mirrored(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, link: Link) {
     let (gpu, traffic) = (scene.gpu, &scene.gpu.traffic);
     let (name, role, series, rates, ceiling, mark) = match link {
         Link::Host => {

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 
+use crate::doctor::Severity;
 use crate::model::Gpu;
 use crate::sample::{Duplex, GpuStatus, Missing, Reading};
 use crate::ui::keymap::Action;
@@ -12,7 +13,7 @@ use crate::ui::widgets::{Canvas, Column, Pen, Table};
 use crate::ui::words::{self, Phrase, phrase};
 use crate::units::{Rate, narrow};
 
-const METER: (u16, u16) = (10, 26);
+const METER: (u16, u16) = (10, 36);
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let gpus: Vec<&Gpu> = scene.model.gpus.iter().collect();
@@ -33,6 +34,16 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     edge.text(&format!(" {} ", gpu.id()), Role::Text.bold())
         .text(&format!("{} ", facts.join(" · ")), Role::Muted);
     table.rows(canvas, &gpus, &shown);
+}
+
+/// All that is known before the first frame.
+pub fn names(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
+    let inside = canvas.titled(panel, "GPU", Role::Text, "waiting for the first reading");
+    for (row, gpu) in (0..inside.height).zip(&scene.model.gpus) {
+        canvas
+            .row(inside, row)
+            .text(&format!("{} {}", gpu.id().0, gpu.info.full_name()), Role::Text);
+    }
 }
 
 fn vitals(gpu: &Gpu) -> [Phrase; 3] {
@@ -108,7 +119,9 @@ fn title(pen: &mut Pen<'_>, gpu: &Gpu, digits: usize, scene: Scene<'_>) {
         GpuStatus::Ok => Role::Text.into(),
     };
     let report = scene.view.report;
-    if let Some((sign, role)) = report.worst_for(gpu.id()).map(words::severity) {
+    if let Some((sign, role)) =
+        report.worst_for(gpu.id()).filter(|worst| *worst > Severity::Note).map(words::severity)
+    {
         let new = report
             .findings
             .iter()

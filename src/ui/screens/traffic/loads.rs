@@ -6,7 +6,7 @@ use crate::model::FlowView;
 use crate::sample::spec::Lifetime;
 use crate::sample::{AllocStats, FlowState, Judgement, Missing, Route};
 use crate::ui::keymap::Action;
-use crate::ui::layout::{Cut, around, framed};
+use crate::ui::layout::{Cut, WIDE, around, framed};
 use crate::ui::screens::Scene;
 use crate::ui::state::flows;
 use crate::ui::theme::Role;
@@ -20,7 +20,10 @@ pub fn height(scene: Scene<'_>, width: u16, tall: bool) -> u16 {
         0 if tall && scene.view.status.can_load() => framed(1),
         0 => 0,
         // A fixed allowance for the sentence, so that the charts do not jump as its words change.
-        count => framed(count.min(8)) + if width < 150 { 2 } else { 1 },
+        count => {
+            let failed = flows(scene.model).iter().any(|flow| flow.status.failure.is_some());
+            framed(count.min(8)) + 1 + u16::from(width < WIDE) + u16::from(failed)
+        }
     }
 }
 
@@ -40,8 +43,9 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let mut inside = table.inside();
     let mut page = Document::new(inside.width.saturating_sub(1));
     page.entry("", 3, &sentence(flow));
-    let below = inside.cut_bottom(page.height().min(inside.height.saturating_sub(1)));
-    page.draw(canvas, below);
+    let listed =
+        inside.cut_top(inside.height.saturating_sub(page.height()).clamp(1, narrow(flows.len())));
+    page.draw(canvas, inside);
     if scene.view.status.can_load() {
         canvas.hints(
             panel,
@@ -52,34 +56,39 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
             ],
         );
     }
-    table.rows(canvas, &flows, &around(selected, flows.len(), inside.height));
+    table.rows(canvas, &flows, &around(selected, flows.len(), listed.height));
 }
 
 fn columns<'a>(scene: Scene<'a>, flows: &[&FlowView]) -> Vec<Column<'a, &'a FlowView>> {
     let label = flows.iter().map(|flow| flow.status.label().len()).max().unwrap_or(0).min(16);
-    let settled = |show: fn(&FlowView) -> Phrase| {
+    // Empty for an allocation load, and until a copy has been planned.
+    let of_copy = |show: fn(&FlowView) -> Phrase| {
         move |flow: &&FlowView| {
-            if flow.status.route == Route::Unknown { phrase("", Role::Muted) } else { show(flow) }
+            if flow.status.route == Route::Unknown || flow.status.spec.as_copy().is_none() {
+                phrase("", Role::Muted)
+            } else {
+                show(flow)
+            }
         }
     };
     vec![
         Column::new("Loads", narrow(label + 2), |pen, flow: &&FlowView| title(pen, flow)),
         Column::number("payload", 8, |flow: &&FlowView| payload(flow)),
         Column::number("seen", 5, move |flow: &&FlowView| seen(scene, flow)),
-        Column::new("ceiling", 10, |pen, flow: &&FlowView| of_ceiling(pen, flow)).up_to(36).rank(2),
-        Column::text("route", 17, settled(|flow| words::proved_route(&flow.proof))),
+        Column::new("ceiling", 10, |pen, flow: &&FlowView| of_ceiling(pen, flow)).up_to(80).rank(2),
+        Column::text("route", 17, of_copy(|flow| words::proved_route(&flow.proof))),
         Column::text("verdict", 7, |flow: &&FlowView| words::verdict(&flow.judgement)).up_to(12),
         Column::text("bytes", 8, |flow: &&FlowView| words::verified(flow.status.verified)).rank(1),
         Column::number(
             "size",
             8,
-            settled(|flow| phrase(flow.status.size.to_string(), Role::Muted)),
+            of_copy(|flow| phrase(flow.status.size.to_string(), Role::Muted)),
         )
         .rank(4),
         Column::number(
             "moved",
             9,
-            settled(|flow| phrase(flow.status.moved.to_string(), Role::Muted)),
+            of_copy(|flow| phrase(flow.status.moved.to_string(), Role::Muted)),
         )
         .rank(5),
         Column::number("time", 13, move |flow: &&FlowView| time(scene, flow)).rank(3),
@@ -125,7 +134,10 @@ fn seen(scene: Scene<'_>, flow: &FlowView) -> Phrase {
 
 fn of_ceiling(pen: &mut Pen<'_>, flow: &FlowView) {
     if let (Some(rate), Some(ceiling)) = (flow.rate, flow.judgement.ceiling) {
-        pen.right(&format!("{:.0}% of {:.0}", rate / ceiling * 100.0, ceiling.in_gb()), Role::Text);
+        pen.right(
+            &format!("{:>2.0}% of {:<3.0}", rate / ceiling * 100.0, ceiling.in_gb()),
+            Role::Text,
+        );
         if pen.room() > 6 {
             pen.field(pen.room() - 1).meter(rate / ceiling, words::route_role(flow.proof.route));
         }

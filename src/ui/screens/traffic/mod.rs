@@ -7,16 +7,20 @@ pub mod loads;
 use ratatui::layout::Rect;
 
 use super::{Scene, doctor, links, memory};
-use crate::ui::layout::{Cut, TALL, VERY_WIDE, WIDE, framed, side_by_side};
+use crate::sample::Missing;
+use crate::ui::layout::{Cut, TALL, VERY_WIDE, WIDE, framed};
 use crate::ui::widgets::Canvas;
 
 const LEAST_CHART: u16 = 7;
 /// The width at which the table has all its columns.
-const FULL_TABLE: u16 = 124;
+const FULL_TABLE: u16 = 116;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let tall = area.height >= TALL;
     let gpus = scene.model.gpus.len();
+    if !scene.model.has_frame() {
+        return gpus::names(canvas, area.cut_top(framed(gpus)), scene);
+    }
     let heat = links::heat::size(scene);
     let with_heat = gpus > 1
         && area.width >= VERY_WIDE.max(FULL_TABLE + heat.width)
@@ -39,22 +43,16 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     }
     loads::draw(canvas, area.cut_bottom(loads), scene);
 
-    let mut wires = vec![charts::Link::Host];
-    if scene.gpu.info.active_links().next().is_some() {
-        wires.push(charts::Link::Nvlink);
-    }
-    let has_vram = scene.gpu.info.vram_peak.is_ok()
-        && scene.gpu.traffic.vram != Err(crate::sample::Missing::Unsupported);
-    if has_vram && (wires.len() == 1 || area.width >= VERY_WIDE) {
-        let mut side = area.cut_right(
-            (area.width / if wires.len() == 1 { 3 } else { 4 }).max(38).min(area.width / 2),
-        );
-        if side.height >= 18 {
-            memory::history::draw(canvas, side.cut_bottom(side.height / 2), scene);
+    let gpu = scene.gpu;
+    let has_vram = gpu.info.vram_peak.is_ok() && gpu.traffic.vram != Err(Missing::Unsupported);
+    let has_nvlink = gpu.info.active_links().next().is_some();
+    if area.width >= if has_nvlink { VERY_WIDE } else { 80 } {
+        let mut side = area.cut_right((area.width / if has_nvlink { 4 } else { 3 }).max(38));
+        if has_vram {
+            let rows = if side.height >= 14 { side.height / 2 } else { side.height };
+            charts::vram(canvas, side.cut_top(rows), scene);
         }
-        charts::vram(canvas, side, scene);
+        memory::history::draw(canvas, side, scene);
     }
-    for (pane, link) in side_by_side(area, wires.len()).zip(wires) {
-        charts::mirrored(canvas, pane, scene, link);
-    }
+    charts::both(canvas, area, scene);
 }
