@@ -1,0 +1,8 @@
+//! The dashboard on simulated machines and the virtual clock, from keys to the cells on screen.
+
+mod desk;
+mod loads;
+mod random;
+mod replay;
+mod tabs;
+mod whole;

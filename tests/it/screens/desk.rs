@@ -1,0 +1,162 @@
+//! A user at a dashboard: a simulated machine, a keyboard and a window.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpulinktop::commands::dashboard::{Controller, Feed, Settings};
+use gpulinktop::commands::session::{Options, Session};
+use gpulinktop::driver::{Clock, Signal};
+use gpulinktop::model::Model;
+use gpulinktop::sample::Source;
+use gpulinktop::sim::{MachineFile, Simulator, VirtualClock};
+use gpulinktop::ui::{Depth, Glyphs, Input, Key, Theme};
+use gpulinktop::units::narrow;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
+
+pub const COLOR: Theme = Theme { depth: Depth::True, glyphs: Glyphs::Braille };
+
+pub struct Setup {
+    pub theme: Theme,
+    pub source: Source,
+    pub settings: Settings,
+    pub options: Options,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            theme: COLOR,
+            source: Source::Demo,
+            settings: Settings::default(),
+            options: Options::default(),
+        }
+    }
+}
+
+pub struct Desk {
+    pub controller: Controller,
+    pub simulator: Arc<Simulator>,
+    pub clock: Arc<dyn Clock>,
+    pub signal: Signal,
+    pub window: Rect,
+}
+
+impl Desk {
+    /// `machine` is a built-in name or the text of a machine file.
+    pub fn with(machine: &str, setup: Setup) -> Self {
+        let file = if machine.contains('=') {
+            MachineFile::parse(machine)
+        } else {
+            MachineFile::load(machine)
+        };
+        let (clock, signal): (Arc<dyn Clock>, _) = (VirtualClock::new(), Signal::default());
+        let simulator = Simulator::new(&file.expect("a valid machine"), Arc::clone(&clock));
+        let session =
+            Session::open(simulator.drivers(), setup.source, &setup.options, signal.clone());
+        let mut controller =
+            Controller::new(setup.theme, setup.settings, Arc::clone(&clock), &signal);
+        controller.attach(Feed::Session(Box::new(session.expect("a working driver"))));
+        let mut desk =
+            Self { controller, simulator, clock, signal, window: Rect::new(0, 0, 80, 24) };
+        desk.wait(2.2);
+        desk
+    }
+
+    pub fn at(machine: &str) -> Self {
+        Self::with(machine, Setup::default())
+    }
+
+    pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
+        self.window = Rect::new(0, 0, width, height);
+        self
+    }
+
+    /// Runs the event loop's part for this long on the virtual clock.
+    pub fn wait(&mut self, seconds: f64) -> &mut Self {
+        let end = self.clock.now() + Duration::from_secs_f64(seconds);
+        loop {
+            let seen = self.signal.count();
+            self.controller.pump();
+            if self.clock.now() >= end {
+                return self;
+            }
+            self.clock.wait(&self.signal, seen, self.controller.deadline().unwrap_or(end).min(end));
+        }
+    }
+
+    /// A newline is Enter, and the arrows stand for their keys.
+    pub fn keys(&mut self, keys: &str) -> &mut Self {
+        for typed in keys.chars() {
+            let key = match typed {
+                '\n' => Key::Enter,
+                '\t' => Key::Tab,
+                '\x1b' => Key::Esc,
+                '↑' => Key::Up,
+                '↓' => Key::Down,
+                '←' => Key::Left,
+                '→' => Key::Right,
+                _ => Key::Char(typed),
+            };
+            self.controller.input(&Input::Key(key));
+        }
+        self
+    }
+
+    pub fn click_on(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        let place = |(row, line): (usize, &str)| Some((line[..line.find(text)?].width(), row));
+        let (column, row) =
+            screen.lines().enumerate().find_map(place).expect("the text is on screen");
+        self.controller.input(&Input::Click { column: narrow(column), row: narrow(row) });
+        self
+    }
+
+    pub fn model(&self) -> &Model {
+        self.controller.model().expect("an open feed")
+    }
+
+    pub fn cells(&mut self) -> Buffer {
+        let mut buffer = Buffer::empty(self.window);
+        self.controller.draw(&mut buffer);
+        buffer
+    }
+
+    pub fn screen(&mut self) -> String {
+        let buffer = self.cells();
+        let mut text = String::new();
+        for row in buffer.content.chunks(usize::from(self.window.width).max(1)) {
+            let mut cells = row.iter();
+            while let Some(cell) = cells.next() {
+                text.push_str(cell.symbol());
+                if cell.symbol().width() > 1 {
+                    cells.next();
+                }
+            }
+            text.truncate(text.trim_end_matches(' ').len());
+            text.push('\n');
+        }
+        text
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(screen.contains(text), "`{text}` is not on screen:\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(!screen.contains(text), "`{text}` is on screen:\n{screen}");
+        self
+    }
+
+    /// The specs of the user's flows that have not ended.
+    pub fn running(&self) -> Vec<String> {
+        let flows = self.model().flows.iter().filter(|flow| !flow.status.state.is_over());
+        flows.map(|flow| flow.status.spec.to_string()).collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! What the tabs say about machines with something unusual to say.
+
+use gpulinktop::commands::dashboard::terminal::encode;
+use gpulinktop::driver::Termination;
+use gpulinktop::sample::Source;
+use gpulinktop::ui::Input;
+use ratatui::style::Modifier;
+
+use super::desk::{Desk, Setup};
+
+const JOBS: &str = "base = 'h100-vm'
+[[job]]\npid = 501\ncommand = 'python 訓練.py'\nmemory = '2GiB'
+[[job]]\npid = 502\ncommand = 'serve'\nmemory = '9GiB'\ngrowth = '50MiB/s'";
+
+#[test]
+fn estimates_and_silent_gpus_are_never_plain_numbers() {
+    Desk::at("dgx1-v100").shows("~ estimate");
+    for (kind, word) in [("lost-gpu", "lost"), ("stuck-calls", "stale")] {
+        let machine =
+            format!("base = 'h100-nvl'\n[[fault]]\nkind = '{kind}'\ngpus = [1]\nafter = '1s'");
+        let screen = Desk::at(&machine).wait(6.0).screen();
+        let row = screen.lines().find(|line| line.contains(" 1 H100")).unwrap();
+        assert!(row.matches(word).count() >= 5 && !row.contains("0.0"), "{screen}");
+    }
+}
+
+#[test]
+fn the_links_tab_explains_switches_refusals_and_c2c() {
+    Desk::at("hgx-h100").keys("2→→→").shows("Behind a switch");
+    Desk::at("rtx4090-x8")
+        .keys("2→→")
+        .shows("no peer access: the chipset")
+        .keys("→→")
+        .shows("shared by 4");
+    Desk::at("narrow-port").keys("2←").shows("narrowest");
+    Desk::at("gh200").shows("C2C in").keys("2").shows("10 links");
+    Desk::at("hgx-h100").keys("2").lacks("cuda:").keys("c").wait(2.0).shows("gpu0  cuda:7");
+}
+
+#[test]
+fn processes_are_sorted_filtered_and_inspected() {
+    let mut desk = Desk::at(JOBS);
+    let order = |desk: &mut Desk| desk.screen().find(" 501 ") < desk.screen().find(" 502 ");
+    assert!(!order(desk.keys("3")) && order(desk.keys("r")));
+    desk.wait(25.0).shows("▲ full in").shows("python 訓練.py");
+    desk.keys("/SERVE\n")
+        .lacks("訓練")
+        .keys("\n")
+        .wait(1.0)
+        .shows("Process 502")
+        .shows("a second for");
+    desk.keys("\x1b\x1b").shows("訓練");
+}
+
+#[test]
+fn a_signal_needs_a_live_machine_and_a_yes() {
+    Desk::at(JOBS).keys("3t").shows("No signal can be sent");
+    let mut desk = Desk::with(JOBS, Setup { source: Source::Live, ..Setup::default() });
+    desk.keys("3jK").shows("Send SIGKILL to process 501 of demo?").keys("n").wait(1.0);
+    assert_eq!(desk.simulator.signals(), []);
+    assert_eq!(desk.keys("ty").wait(1.0).simulator.signals(), [(501, Termination::Term)]);
+}
+
+#[test]
+fn a_new_finding_stands_out_until_the_doctors_tab_is_opened() {
+    let mut desk = Desk::at("slow-link");
+    let reversed = |desk: &mut Desk| {
+        let badges =
+            desk.cells().content.into_iter().filter(|cell| ["!", "✗"].contains(&cell.symbol()));
+        badges.map(|cell| cell.modifier.contains(Modifier::REVERSED)).collect::<Vec<_>>()
+    };
+    assert_eq!(reversed(desk.wait(15.0)), [true, true]);
+    assert_eq!(reversed(desk.keys("51")), [false, false]);
+}
+
+#[test]
+fn the_lab_says_why_an_experiment_does_not_apply() {
+    let mut desk = Desk::at("h100-vm");
+    desk.keys("4↓\n").shows("It needs two GPUs").wait(1.0);
+    assert_eq!(desk.simulator.contexts_created(), 0);
+}
+
+#[test]
+fn clicks_and_the_wheel_select() {
+    let mut desk = Desk::at("pcie-16");
+    desk.click_on("Doctor").shows("Findings").click_on("Traffic");
+    for _ in 0..15 {
+        desk.controller.input(&Input::Wheel { down: true });
+    }
+    desk.shows("gpu15 PCIe").click_on("12 6000").shows("gpu12 PCIe");
+}
+
+#[test]
+fn a_small_window_says_what_it_needs() {
+    Desk::at("h100-vm").resize(59, 10).shows("too small").shows("60x16");
+}
+
+#[test]
+fn an_idle_machine_writes_next_to_nothing() {
+    let mut desk = Desk::at("base = 'h100-vm'\nbackground = false");
+    let (mut shown, mut output) = (desk.resize(160, 48).wait(70.0).cells(), String::new());
+    for _ in 0..60 {
+        let next = desk.wait(0.5).cells();
+        encode(&shown, &next, &mut output);
+        shown = next;
+    }
+    assert!(output.len() <= 30 * 200, "{} bytes in 30 s", output.len());
+}
