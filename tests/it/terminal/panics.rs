@@ -77,6 +77,7 @@ fn a_panic_is_printed_only_once_the_terminal_is_restored() {
 
     let mut pty = start("worker");
     pty.shows("H100").keys("w").shows("Internal error").keys("2").shows("Overview");
-    assert!(pty.screen().alternate_screen() && !pty.screen().contents().contains("panicked"));
+    pty.until("the notice to go", |pty| !pty.screen().contents().contains("panicked"));
+    assert!(pty.screen().alternate_screen());
     pty.keys("q").exits_with(0).is_restored().shows("panicked at");
 }
