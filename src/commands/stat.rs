@@ -50,9 +50,9 @@ pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8, Erro
         &Options { eager: false, ..setup.options.clone() },
         interrupt.signal.clone(),
     )?;
+    let mut told = false;
     let mut watch = || -> Result<(), Error> {
         session.start_together(&setup.loads, setup.allow_busy, &stop)?;
-        let mut told = false;
         while session.next_frame_unless(&stop) && printer.print(&session.model)? {
             if let Some(why) =
                 session.recording_failure().filter(|_| !std::mem::replace(&mut told, true))
@@ -63,8 +63,9 @@ pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8, Erro
         session.load_failure().map_or(Ok(()), |failure| Err(failure.into()))
     };
     let watched = watch();
-    watched.and(session.close().map_err(Error::Failed))?;
-    Ok(u8::from(setup.fail_on == FailOn::Warning && printer.slowness > 0))
+    let closed = session.close();
+    watched.and(if told { Ok(()) } else { closed.map_err(Error::Failed) })?;
+    Ok(u8::from(told || setup.fail_on == FailOn::Warning && printer.slowness > 0))
 }
 
 pub fn topo(setup: &Setup, format: Format) -> Result<u8, Error> {

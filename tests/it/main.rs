@@ -20,3 +20,4 @@ mod structure;
 mod synthetic;
 mod terminal;
 mod watching;
+mod released_formats;

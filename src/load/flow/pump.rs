@@ -206,7 +206,10 @@ impl<'a> Pump<'a> {
             self.last_end = Some(last);
             // Going by the device's time keeps this thread's late wake-ups out of the rate.
             let ended = (self.finished + period).max(batch.queued + worked).min(now);
-            let takes_turns = self.task.flow.lock().rivals > 0 && !self.copier.needs_preparing();
+            // A pause too short for another flow's turn is this thread's own, and not the link's.
+            let waited = period.saturating_sub(worked) > TEST_BATCH / 4;
+            let takes_turns =
+                waited && self.task.flow.lock().rivals > 0 && !self.copier.needs_preparing();
             self.count(batch.rounds, worked, if takes_turns { period } else { worked }, ended);
             self.task.expect(
                 COPYING,
