@@ -35,7 +35,9 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let explain = |error: toml::de::Error| {
         at_line(text, error.span().map_or(0, |span| span.start), error.message())
     };
-    let mut table = DeTable::parse(text).map_err(explain)?;
+    // Text pasted from a web page has no-break spaces. Each takes two bytes, so offsets still hold.
+    let spaced = text.replace('\u{a0}', "  ");
+    let mut table = DeTable::parse(&spaced).map_err(explain)?;
     tidy_table(text, table.get_mut())?;
     T::deserialize(Deserializer::from(table)).map_err(explain)
 }

@@ -170,7 +170,7 @@ fn a_baseline_catches_a_drop_and_passes_a_gain() {
 
 #[test]
 fn the_config_sets_defaults_and_names_loads_but_flags_win_and_nothing_starts() {
-    let config = "\u{feff}Interval = \"100 MS\"\r\nREAD_ONLY = true\r\n[Loads]\r\nFeed_In = \" Host : 0 \"\r\n";
+    let config = "\u{feff}Interval = \"100 MS\"\r\nREAD_ONLY\u{a0}= true\r\n[Loads]\r\nFeed_In = \" Host : 0 \"\r\n";
     let home = Home::new().with("gpulinktop/config.toml", config);
     assert_eq!(home.json("--demo=h100-vm stat --count 1", 0)["loads"], Value::Array(Vec::new()));
     home.refuses("--demo stat --load feed-in", 2, "read-only");

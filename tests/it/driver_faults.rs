@@ -112,10 +112,10 @@ fn no_nvml_failure_shows_a_false_number() {
                 let Ok(mut rig) = Rig::open(sim, &options) else { continue };
                 rig.wait(0.4);
                 rig.each_frame(0.9, |rig| {
-                    assert_truthful(;
+                    assert_truthful(
                         rig,
                         &format!("{base} {call} {effect:?} after {skip}, {times} times"),
-                    )
+                    );
                 });
             }
         }

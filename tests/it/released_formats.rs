@@ -26,7 +26,14 @@ fn a_version_1_recording_gives_the_figures_of_its_run() {
     assert_near(inbound[40], 58.83, 0.001);
     let model = &player.model;
     assert_eq!(model.gpus[0].info.full_name(), "NVIDIA H100 80GB HBM3");
-    assert_eq!(model.results.iter().filter(|result| result.judgement.verdict == Some(Verdict::Normal)).count(), 5);
+    assert_eq!(
+        model
+            .results
+            .iter()
+            .filter(|result| result.judgement.verdict == Some(Verdict::Normal))
+            .count(),
+        5
+    );
     assert_eq!(doctor::examine(model).findings, []);
 }
 
