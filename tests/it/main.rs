@@ -9,6 +9,7 @@ mod exports;
 mod hardware;
 mod loads;
 mod parser_fuzz;
+mod real_host;
 mod recording_fuzz;
 mod recordings;
 mod released_formats;
