@@ -21,8 +21,10 @@ const STABLE_SPREAD: f64 = 0.02;
 /// GPM and windows need longer to show a flow than its timing does.
 const PROOF_STEP: Duration = Duration::from_millis(130);
 const LONGEST_FOR_PROOF: Duration = Duration::from_millis(400);
-/// A throttled or bursty load is averaged over at least this, and at most ten times this.
+/// A throttled or bursty load is averaged over ten periods, within these limits.
 const PACED: Duration = Duration::from_secs(1);
+const LONGEST_PACED: Duration = Duration::from_secs(10);
+const CANCEL_PATIENCE: Duration = Duration::from_millis(500);
 
 type Flows = Vec<(FlowStatus, Vec<Sample>)>;
 
@@ -87,8 +89,23 @@ fn after(samples: &[Sample], mark: Moment) -> &[Sample] {
     &samples[samples.partition_point(|sample| sample.ended - sample.time < mark)..]
 }
 
+/// How often a throttled or bursty flow's pattern repeats. `None` for a steady one.
+fn period(flow: &FlowStatus) -> Option<Duration> {
+    let copy = flow.spec.as_copy()?;
+    let throttle = copy.rate.map(|rate| rate.time_for(flow.size * copy.streams.into()));
+    throttle.max(copy.burst.map(|burst| burst.on.saturating_add(burst.off)))
+}
+
 fn is_paced(flow: &FlowStatus) -> bool {
-    flow.spec.as_copy().is_some_and(|copy| copy.rate.is_some() || copy.burst.is_some())
+    period(flow).is_some()
+}
+
+/// A whole number of periods, so that the mean does not depend on where in one it starts. `None`
+/// if even one is too long to wait for.
+fn averaging_time(period: Duration) -> Option<Duration> {
+    let fitting = |time: Duration| time.div_duration_f64(period.max(Duration::from_micros(1)));
+    let periods = fitting(PACED).ceil().max(10.0).min(fitting(LONGEST_PACED).floor());
+    (periods >= 1.0).then(|| period.max(Duration::from_micros(1)).mul_f64(periods))
 }
 
 impl Trial<'_> {
@@ -148,14 +165,8 @@ impl Trial<'_> {
     }
 
     fn is_enough(&self, flow: &FlowStatus, samples: &[Sample], time: Duration) -> bool {
-        if is_paced(flow) {
-            let period = flow
-                .spec
-                .as_copy()
-                .and_then(|copy| copy.burst)
-                .map(|burst| burst.on + burst.off)
-                .unwrap_or_default();
-            return time >= period.saturating_mul(10).clamp(PACED, PACED * 10);
+        if let Some(period) = period(flow) {
+            return averaging_time(period).is_none_or(|needed| time >= needed);
         }
         let stable = samples.len() >= 5
             && stats::figure(samples).is_some_and(|figure| figure.spread <= STABLE_SPREAD);
@@ -188,25 +199,19 @@ impl Trial<'_> {
 
     /// Stops the flows, and returns them as they ended.
     fn finish(&self) -> Vec<FlowStatus> {
-        let worker = self.run.worker;
-        let mut ended = Vec::new();
+        let (worker, began) = (self.run.worker, self.now());
         self.loads.iter().for_each(|id| worker.halt(*id));
-        for id in &self.loads {
-            let over = || {
-                Some(worker.flows(*id))
-                    .filter(|flows| flows.iter().all(|flow| flow.state.is_over()))
-            };
-            // Each pass lets the watchdog see whether the flows have hung.
-            let mut passes = std::iter::repeat_with(|| {
-                worker.clock().wait_for(
-                    worker.progress(),
-                    self.now() + Duration::from_millis(250),
-                    over,
-                )
-            });
-            ended.extend(passes.find_map(|flows| flows).unwrap_or_default());
-            worker.stop(*id);
-        }
+        let is_over = || self.flows().iter().all(|(flow, _)| flow.state.is_over()).then_some(());
+        // Someone who has cancelled is not kept waiting to hear that a copy has hung.
+        let gave_up =
+            || self.run.control.is_cancelled() && self.now().since(began) >= CANCEL_PATIENCE;
+        // Each pass lets the watchdog see whether the flows have hung.
+        let pass = || {
+            worker.clock().wait_for(worker.progress(), self.now() + CANCEL_PATIENCE / 2, is_over)
+        };
+        while pass().is_none() && !gave_up() {}
+        let ended = self.flows().into_iter().map(|(flow, _)| flow).collect();
+        self.loads.iter().for_each(|id| worker.stop(*id));
         ended
     }
 
@@ -233,58 +238,61 @@ impl Trial<'_> {
         };
         let company: Vec<Sent> = before.flows.iter().zip(&last.flows).map(sent).collect();
 
-        let result =
-            |((flow, (_, samples)), sent): ((&FlowStatus, &(FlowStatus, Vec<Sample>)), &Sent)| {
-                // A load that `for=` ended early is judged on what it has.
-                let samples = Some(after(samples, before.at))
-                    .filter(|samples| !samples.is_empty())
-                    .unwrap_or(samples);
-                let figure = stats::figure(samples).filter(|_| flow.failure.is_none());
-                let timed = |figure: stats::Figure| {
-                    if is_paced(flow) {
-                        sent.rate
-                    } else {
-                        Rate(flow.size.as_f64() / figure.seconds_per_op)
-                    }
-                };
-                let rate =
-                    figure.map(timed).filter(|_| flow.spec.moves_payload() && !self.step.latency);
-                let frames = || last.frames.iter().filter(|frame| flow.touches(frame.id));
-                let (proof, spread) = (
-                    prove(&self.machine, sent, &company, &traffic_of),
-                    figure.map(|figure| figure.spread),
-                );
-                let job_present = frames().any(|frame| {
-                    frame
-                        .listed_processes()
-                        .iter()
-                        .filter(|process| process.kind != crate::sample::ProcessKind::Graphics)
-                        .count()
-                        > 1
-                });
-                let mut judgement = judge(
-                    &self.machine,
-                    &Observation { flow, rate, proof, spread, company: &company, job_present },
-                );
-                if self.step.latency {
-                    (judgement.ceiling, judgement.expected) = (None, None);
-                }
-                Measurement {
-                    concurrent: company.len(),
-                    rate,
-                    seconds_per_op: figure.map(|figure| figure.seconds_per_op),
-                    spread,
-                    samples: samples.len(),
-                    proof,
-                    judgement,
-                    link: frames()
-                        .find(|frame| {
-                            flow.route == Route::Pcie && frame.full_performance != Ok(false)
-                        })
-                        .and_then(|frame| frame.pcie_link.ok()),
-                    ..Measurement::of(self.now(), self.experiment, &self.step.case, flow.clone())
+        let result = |((flow, (_, samples)), sent): (
+            (&FlowStatus, &(FlowStatus, Vec<Sample>)),
+            &Sent,
+        )| {
+            // A load that `for=` ended early is judged on what it has.
+            let samples = Some(after(samples, before.at))
+                .filter(|samples| !samples.is_empty())
+                .unwrap_or(samples);
+            let too_slow = period(flow).is_some_and(|period| averaging_time(period).is_none());
+            let refusal = too_slow.then(|| Failure::refused(format!("{} repeats less often than every {LONGEST_PACED:?}, too seldom to measure; watch it with `stat`", flow.spec)));
+            let flow = &FlowStatus { failure: flow.failure.clone().or(refusal), ..flow.clone() };
+            let figure = stats::figure(samples).filter(|_| flow.failure.is_none());
+            let timed = |figure: stats::Figure| {
+                if is_paced(flow) {
+                    sent.rate
+                } else {
+                    Rate(flow.size.as_f64() / figure.seconds_per_op)
                 }
             };
+            let rate =
+                figure.map(timed).filter(|_| flow.spec.moves_payload() && !self.step.latency);
+            let frames = || last.frames.iter().filter(|frame| flow.touches(frame.id));
+            let (proof, spread) = (
+                prove(&self.machine, sent, &company, &traffic_of),
+                figure.map(|figure| figure.spread),
+            );
+            let job_present = frames().any(|frame| {
+                frame
+                    .listed_processes()
+                    .iter()
+                    .filter(|process| process.kind != crate::sample::ProcessKind::Graphics)
+                    .count()
+                    > 1
+            });
+            let mut judgement = judge(
+                &self.machine,
+                &Observation { flow, rate, proof, spread, company: &company, job_present },
+            );
+            if self.step.latency {
+                (judgement.ceiling, judgement.expected) = (None, None);
+            }
+            Measurement {
+                concurrent: company.len(),
+                rate,
+                seconds_per_op: figure.map(|figure| figure.seconds_per_op),
+                spread,
+                samples: samples.len(),
+                proof,
+                judgement,
+                link: frames()
+                    .find(|frame| flow.route == Route::Pcie && frame.full_performance != Ok(false))
+                    .and_then(|frame| frame.pcie_link.ok()),
+                ..Measurement::of(self.now(), self.experiment, &self.step.case, flow.clone())
+            }
+        };
         ended.iter().zip(&last.flows).zip(&company).map(result).collect()
     }
 }

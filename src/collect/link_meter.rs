@@ -239,11 +239,10 @@ fn legacy_errors(nvml: &dyn Nvml, gpu: GpuId, link: u32) -> [Reading<u64>; 3] {
 }
 
 fn gained_errors(gains: &mut [Gain; 3], totals: [Reading<u64>; 3]) -> Reading<LinkErrors> {
-    // Blackwell has no replays to count.
     let replays =
-        totals[0].or_else(|why| if why == Missing::Unsupported { Ok(0) } else { Err(why) });
+        Some(totals[0]).filter(|total| *total != Err(Missing::Unsupported)).transpose()?;
     Ok(LinkErrors {
-        replays: gains[0].observe(replays?),
+        replays: replays.map(|total| gains[0].observe(total)),
         recoveries: gains[1].observe(totals[1]?),
         crc: gains[2].observe(totals[2]?),
     })

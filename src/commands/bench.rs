@@ -10,7 +10,7 @@ use super::cli::{BenchArguments, FailOn};
 use super::interrupt::Interrupt;
 use super::session::{Options, Session};
 use super::setup::Setup;
-use super::{Error, say};
+use super::{Error, is_read, say};
 use crate::bench::Job;
 use crate::bench::baseline::{self, Baseline};
 use crate::export::{BenchWriter, Format};
@@ -78,7 +78,7 @@ pub(super) fn follow(
         false
     });
     bar.finish_and_clear();
-    written?;
+    is_read(written)?;
     session.take_job_failure().map_or(Ok(()), |failure| Err(failure.into()))
 }
 
@@ -150,7 +150,7 @@ pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8, Error> {
     }
     let changes =
         baseline.as_ref().map(|baseline| baseline.compare(&model.results)).unwrap_or_default();
-    writer.finish(&mut io::stdout().lock(), &model, &changes)?;
+    is_read(writer.finish(&mut io::stdout().lock(), &model, &changes))?;
     if let Some(baseline) = baseline {
         if changes.is_empty() {
             return Err(Error::Usage("the baseline has none of these results; run the experiments that it was saved from".into()));

@@ -7,7 +7,7 @@ use super::cli::{DoctorArguments, FailOn};
 use super::interrupt::Interrupt;
 use super::session::{Options, Session};
 use super::setup::{Origin, Setup};
-use super::{Error, bench, say};
+use super::{Error, bench, is_read, say};
 use crate::bench::Job;
 use crate::doctor::{self, Report, Severity};
 use crate::export::write_doctor;
@@ -29,27 +29,27 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8, Error> {
     let report: Report = match watched {
         Ok(model) => {
             let report = doctor::examine(&model);
-            write_doctor(
+            is_read(write_doctor(
                 out,
                 arguments.format,
                 model.machine.source,
                 model.machine.simulated,
                 Some(&model),
                 &report,
-            )?;
+            ))?;
             report
         }
         Err(Error::Driver(trouble)) => {
             let (report, simulated) =
                 (doctor::dead_driver(&trouble), matches!(setup.origin, Origin::Demo(_)));
-            write_doctor(
+            is_read(write_doctor(
                 out,
                 arguments.format,
                 if simulated { Source::Demo } else { Source::Live },
                 simulated,
                 None,
                 &report,
-            )?;
+            ))?;
             report
         }
         Err(error) => return Err(error),

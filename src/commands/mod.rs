@@ -32,8 +32,8 @@ pub fn run() -> u8 {
             Ok(if help_or_mistake.use_stderr() { 2 } else { 0 })
         }
     };
-    let flushed = io::stdout().flush();
-    outcome.and_then(|status| flushed.map(|()| status).map_err(Error::from)).unwrap_or_else(
+    let flushed = is_read(io::stdout().flush());
+    outcome.and_then(|status| flushed.map(|_| status).map_err(Error::from)).unwrap_or_else(
         |error| {
             if !error.is_closed_pipe() {
                 say(&error.to_string());
@@ -41,6 +41,14 @@ pub fn run() -> u8 {
             error.status()
         },
     )
+}
+
+/// Whether output is still wanted. A reader that has gone is no error, and must not hide a fault.
+fn is_read(written: io::Result<()>) -> io::Result<bool> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true),
+    }
 }
 
 /// Writes to standard error, which may have gone with the terminal.

@@ -6,7 +6,7 @@ use super::cli::FailOn;
 use super::interrupt::Interrupt;
 use super::session::Options;
 use super::setup::Setup;
-use super::{Error, say};
+use super::{Error, is_read, say};
 use crate::driver::Signal;
 use crate::export::{Format, StatWriter, write_topo};
 use crate::model::Model;
@@ -23,14 +23,13 @@ impl Printer {
     /// Returns whether more is wanted.
     fn print(&mut self, model: &Model) -> Result<bool, Error> {
         let mut out = BufWriter::new(io::stdout().lock());
-        self.writer.write(&mut out, model)?;
-        out.flush()?;
+        let wanted = is_read(self.writer.write(&mut out, model).and_then(|()| out.flush()))?;
         let judged =
             |verdict| model.flows.iter().any(|flow| flow.judgement.verdict == Some(verdict));
         self.slowness +=
             if judged(Verdict::Slow) { 1 } else { -i64::from(judged(Verdict::Normal)) };
         self.left -= 1;
-        Ok(self.left > 0)
+        Ok(wanted && self.left > 0)
     }
 }
 

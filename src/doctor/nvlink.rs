@@ -142,7 +142,7 @@ pub fn errors(case: &mut Case<'_>) {
             if per_second(errors.crc) >= 100.0 { Severity::Fault } else { Severity::Warning };
         case.report(
             Finding::new("nvlink-errors", severity, [gpu.id()], format!("Link {link} of {} is gaining errors, {pace:.1} {unit}.", names(&[gpu.id()])))
-                .evidence(format!("In {}: {} recoveries, {} replays and {} CRC errors; {others}.", rough_duration(watched), errors.recoveries, errors.replays, errors.crc))
+                .evidence(format!("In {}: {} recoveries{} and {} CRC errors; {others}.", rough_duration(watched), errors.recoveries, errors.replays.map(|count| format!(", {count} replays")).unwrap_or_default(), errors.crc))
                 .next("Look for Xid 74 in `dmesg`. If the count keeps rising, drain the node and have the link's hardware reseated or replaced."),
         );
     }

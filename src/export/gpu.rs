@@ -184,7 +184,7 @@ fn link(gpu: &Gpu, link: &LinkInfo) -> Field {
         "rx_bytes_per_s": rates.map(|rates| rates.rx),
         "tx_bytes_per_s": rates.map(|rates| rates.tx),
         "errors": frame.and_then(|frame| frame.errors).map(|errors| object! {
-            "replays": errors.replays,
+            "replays": errors.replays.ok_or(Missing::Unsupported),
             "recoveries": errors.recoveries,
             "crc": errors.crc,
             "last_minute": gpu.watch.link_errors_lately(link.link),

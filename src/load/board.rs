@@ -50,6 +50,8 @@ pub struct FlowCell {
     pub status: FlowStatus,
     pub samples: Vec<Sample>,
     pub allowance: Allowance,
+    /// When the work that it is waiting for should be done.
+    pub due: Moment,
     /// How many other flows of ours use one of its GPUs.
     pub rivals: usize,
     /// Set while a paced flow rests: the moment at which its running time began.
@@ -65,6 +67,7 @@ pub fn new_flow(status: FlowStatus) -> Flow {
         status,
         samples: Vec::new(),
         allowance: None,
+        due: Moment::NEVER,
         rivals: 0,
         resting_from: None,
         held: Vec::new(),
@@ -253,7 +256,8 @@ impl Board {
             now.since(std::mem::replace(&mut state.checked, now)).min(Duration::from_secs(1));
         let run_out = |allowance: &mut Allowance| {
             let (left, doing) = allowance.take()?;
-            *allowance = left.checked_sub(passed).map(|left| (left, doing));
+            *allowance =
+                left.checked_sub(passed).filter(|left| !left.is_zero()).map(|left| (left, doing));
             allowance.is_none().then_some(doing)
         };
         if let Some(doing) = run_out(&mut state.worker_allowance) {

@@ -32,28 +32,36 @@ fn disable(cuda: &dyn Cuda, from: Device, to: Device) {
     _ = cuda.set_context(from.context).and_then(|()| cuda.disable_peer(to.context));
 }
 
-fn connect(cuda: &dyn Cuda, info: &GpuInfo, a: Device, b: Device) -> Result<(), Failure> {
-    let doing = format!("no peer access between {} and {}", a.id, b.id);
-    let refusal = |error: CudaError| Failure { kind: FailureKind::Peer, ..error.during(&doing) };
-    if !(cuda.can_access_peer(a.ordinal, b.ordinal).map_err(refusal)?
-        && cuda.can_access_peer(b.ordinal, a.ordinal).map_err(refusal)?)
-    {
-        let reason = info
-            .peer(b.id)
-            .and_then(|peer| peer.access.ok())
-            .filter(|access| *access != PeerAccess::Allowed);
-        let reason = if info.mig {
-            "MIG allows none"
-        } else {
-            reason.unwrap_or(PeerAccess::Refused).reason()
-        };
-        return Err(Failure::new(
-            FailureKind::Peer,
-            format!("{doing}: the driver says that {reason}"),
-        ));
+fn refusal(a: Device, b: Device) -> impl Fn(CudaError) -> Failure + Copy {
+    move |error| Failure {
+        kind: FailureKind::Peer,
+        ..error.during(&format!("no peer access between {} and {}", a.id, b.id))
     }
-    enable(cuda, a, b).map_err(refusal)?;
-    enable(cuda, b, a).inspect_err(|_| disable(cuda, a, b)).map_err(refusal)
+}
+
+fn check_allowed(cuda: &dyn Cuda, info: &GpuInfo, a: Device, b: Device) -> Result<(), Failure> {
+    let can = |from: Device, to: Device| {
+        cuda.can_access_peer(from.ordinal, to.ordinal).map_err(refusal(a, b))
+    };
+    if can(a, b)? && can(b, a)? {
+        return Ok(());
+    }
+    let reason = info
+        .peer(b.id)
+        .and_then(|peer| peer.access.ok())
+        .filter(|access| *access != PeerAccess::Allowed);
+    let reason =
+        if info.mig { "MIG allows none" } else { reason.unwrap_or(PeerAccess::Refused).reason() };
+    Err(Failure::new(
+        FailureKind::Peer,
+        format!("no peer access between {} and {}: the driver says that {reason}", a.id, b.id),
+    ))
+}
+
+fn connect(cuda: &dyn Cuda, info: &GpuInfo, a: Device, b: Device) -> Result<(), Failure> {
+    check_allowed(cuda, info, a, b)?;
+    enable(cuda, a, b).map_err(refusal(a, b))?;
+    enable(cuda, b, a).inspect_err(|_| disable(cuda, a, b)).map_err(refusal(a, b))
 }
 
 impl Peers {
@@ -73,6 +81,11 @@ impl Peers {
                     connect(cuda, info, a, b).map_or_else(Setting::Refused, |()| Setting::Direct)
                 }
             });
+        if let (Setting::Staged, Peer::Auto | Peer::On) = (&*setting, wanted)
+            && let Err(why) = check_allowed(cuda, info, a, b)
+        {
+            *setting = Setting::Refused(why);
+        }
         match (&*setting, wanted) {
             (Setting::Direct, Peer::Auto | Peer::On)
             | (Setting::Staged | Setting::Refused(_), Peer::Off) => Ok(None),

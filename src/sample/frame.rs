@@ -92,7 +92,8 @@ keywords! {
 /// NVLink errors gained since watching began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkErrors {
-    pub replays: u64,
+    /// `None` on Blackwell, which has no such count.
+    pub replays: Option<u64>,
     pub recoveries: u64,
     /// Damaged packets and symbols.
     pub crc: u64,
@@ -100,7 +101,7 @@ pub struct LinkErrors {
 
 impl LinkErrors {
     pub fn total(self) -> u64 {
-        self.replays.saturating_add(self.recoveries).saturating_add(self.crc)
+        self.replays.unwrap_or(0).saturating_add(self.recoveries).saturating_add(self.crc)
     }
 }
 

@@ -30,14 +30,17 @@ impl Home {
         self
     }
 
-    fn run(&self, line: &str) -> Output {
+    fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpulinktop"));
         command
             .args(line.split_whitespace())
             .current_dir(self.path())
-            .env("XDG_CONFIG_HOME", self.path())
-            .output()
-            .expect("it runs")
+            .env("XDG_CONFIG_HOME", self.path());
+        command
+    }
+
+    fn run(&self, line: &str) -> Output {
+        self.command(line).output().expect("it runs")
     }
 
     #[track_caller]
@@ -245,6 +248,19 @@ fn the_documented_demo_commands_run() {
             !output.stdout.is_empty()
                 && (output.status.success() || (is_fault_demo && output.status.code() == Some(1))),
             "{line}: {output:?}"
+        );
+    }
+}
+
+#[test]
+fn a_reader_that_has_gone_does_not_hide_a_fault() {
+    let home = broken("lost-data");
+    for line in ["--demo=links-down doctor --for 300ms", "--demo=m.toml stat --load 0:1"] {
+        let (_, closed) = std::io::pipe().unwrap();
+        assert_eq!(
+            home.command(line).stdout(closed).output().unwrap().status.code(),
+            Some(1),
+            "{line}"
         );
     }
 }

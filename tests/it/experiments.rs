@@ -165,3 +165,27 @@ fn a_cancelled_run_keeps_its_results() {
     assert_eq!(&*rig.model().conclusions[0].sentence, "Stopped after 2 results.");
     assert_eq!((rig.model().conclusions.len(), rig.leaks()), (1, Vec::new()));
 }
+
+#[test]
+fn a_paced_load_is_averaged_over_whole_periods_or_refused() {
+    let measure = |spec: &str| {
+        let mut rig = Rig::new(&quiet("h100-vm", ""));
+        rig.run(Job::Loads(vec![spec.parse().unwrap()]), false)
+            .map(|()| rig.model().results[0].rate.unwrap().in_gb())
+    };
+    assert_near(measure("host:0,rate=1GB/s,size=600M").unwrap(), 1.0, 0.03);
+    assert_near(measure("host:0,rate=100MB/s,size=256M").unwrap(), 0.1, 0.03);
+    assert_near(measure("host:0,burst=1s/6s").unwrap(), 46.8 / 7.0, 0.03);
+    assert!(measure("host:0,burst=10ms/15s").unwrap_err().to_string().contains("too seldom"));
+}
+
+#[test]
+fn cancelling_does_not_wait_for_a_hung_copy() {
+    let mut rig = Rig::new(&quiet("h100-nvl", "[[fault]]\nkind = \"peer-hang\""));
+    rig.session.run(Job::Experiments(vec![Experiment::Matrix], Focus::default()), false).unwrap();
+    rig.wait(2.0);
+    let cancelled = rig.session.clock().now();
+    rig.session.cancel_job();
+    rig.session.wait_until(|session| session.progress().is_none());
+    assert!(rig.session.clock().now().since(cancelled).as_secs_f64() < 1.0);
+}

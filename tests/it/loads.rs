@@ -272,3 +272,25 @@ fn a_running_pool_follows_its_threshold_and_can_be_trimmed() {
     assert!(rig.try_load("alloc:0,size=1GiB", false).unwrap_err().to_string().contains("budget"));
     assert_eq!(rig.leaks(), NOTHING);
 }
+
+#[test]
+fn a_job_counts_where_the_gpu_tells_little() {
+    let job = "[[job]]\nmemory = \"10GiB\"\nstays = true\nlisted = false\nutilization = 95";
+    for machine in [based("mig", job), format!("[gpu]\nmodel = \"gb10\"\n{job}")] {
+        assert_eq!(
+            Rig::new(&machine).try_load("host:0", false).unwrap_err().kind,
+            FailureKind::Busy,
+            "{machine}"
+        );
+    }
+}
+
+#[test]
+fn where_nothing_is_direct_auto_and_off_share_a_pair_in_either_order() {
+    for specs in [["0:1,peer=off", "1:0"], ["1:0", "0:1,peer=off"]] {
+        let mut rig = Rig::new(&quiet("rtx4090-x8", ""));
+        for id in specs.map(|spec| rig.load(spec)) {
+            assert_eq!(rig.flows(id)[0].status.route, Route::ViaHost);
+        }
+    }
+}

@@ -11,6 +11,9 @@ use crate::sample::spec::LoadSpec;
 use crate::sample::{Failure, FailureKind, FlowState, LoadId, Progress};
 use crate::units::Moment;
 
+/// A load that takes longer to start does not hold up the monitoring.
+const START_PATIENCE: Duration = Duration::from_secs(8);
+
 #[derive(Default)]
 pub struct JobState {
     control: Control,
@@ -69,7 +72,9 @@ impl Session {
         let worker = &self.monitor.worker;
         let flows = || ids.iter().flat_map(|id| worker.flows(*id));
         let settled = || flows().all(|flow| flow.state != FlowState::Starting).then_some(());
+        let limit = self.clock().now() + START_PATIENCE;
         while !stop()
+            && self.clock().now() < limit
             && self
                 .clock()
                 .wait_for(

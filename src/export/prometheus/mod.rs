@@ -86,8 +86,8 @@ impl Metrics {
             if let Ok(errors) = link.errors {
                 let kinds = [
                     ("replay", errors.replays),
-                    ("recovery", errors.recoveries),
-                    ("crc", errors.crc),
+                    ("recovery", Some(errors.recoveries)),
+                    ("crc", Some(errors.crc)),
                 ];
                 for (kind, count) in kinds {
                     all.add(names::LINK_ERRORS, &with(&labels, "kind", &kind), count);

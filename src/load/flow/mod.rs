@@ -82,7 +82,19 @@ impl Task {
     fn expect(&self, doing: &'static str, bytes: Bytes) {
         let patience = self.order.request.test_patience.unwrap_or(LOAD_PATIENCE);
         let shared = u32::try_from(self.plan.siblings.div_ceil(8)).unwrap_or(1);
-        self.allow(doing, (patience + CRAWL.time_for(bytes)).saturating_mul(shared));
+        let time = (patience + CRAWL.time_for(bytes)).saturating_mul(shared);
+        self.flow.lock().due = self.now() + time;
+        // Silence alone may be a starved thread, so it gets longer than work that is seen to be late.
+        self.allow(doing, time.saturating_mul(4));
+    }
+
+    /// For work that was still not done when the driver was `asked`.
+    fn keep_waiting(&self, asked: Moment) -> Step<()> {
+        if asked > self.flow.lock().due {
+            self.flow.lock().allowance.iter_mut().for_each(|(left, _)| *left = Duration::ZERO);
+            self.board.check_for_hangs();
+        }
+        if self.is_abandoned() { Err(Halt::Stopped) } else { Ok(()) }
     }
 
     fn allow(&self, doing: &'static str, time: Duration) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::buffer::Window;
 use super::copier::{CHASE_STEPS, COPYING, Copier, Work};
 use super::pace::{Next, Pace};
-use super::{Doing, Halt, Step, Task, verify};
+use super::{Doing, Step, Task, verify};
 use crate::driver::cuda::Event;
 use crate::load::board::Sample;
 use crate::units::{Bytes, Moment, Rate, narrow};
@@ -54,6 +54,7 @@ pub(super) fn run(copier: &Copier<'_>, end: Moment) -> Step<()> {
     let (mut checks, mut check_at) =
         (0, if task.is_test() { Moment::NEVER } else { pump.origin + VERIFY_EVERY });
     loop {
+        let asked = task.now();
         pump.reap()?;
         let now = task.now();
         let ending = task.order.is_stopped() || now >= end;
@@ -83,7 +84,7 @@ pub(super) fn run(copier: &Copier<'_>, end: Moment) -> Step<()> {
                 Next::Wait(until) => wake = until,
             }
         }
-        pump.wait(wake, end.min(check_at))?;
+        pump.wait(asked, wake, end.min(check_at))?;
     }
 }
 
@@ -162,6 +163,8 @@ impl<'a> Pump<'a> {
         }
         let ends = (0..copier.lanes.len()).map(|lane| self.mark(lane)).collect::<Step<_>>()?;
         self.queue.push_back(Batch { start, ends, rounds, queued });
+        // The time that queueing took is this thread's, not the GPU's.
+        self.task.expect(COPYING, self.round_size * self.queue[0].rounds);
         Ok(())
     }
 
@@ -237,7 +240,7 @@ impl<'a> Pump<'a> {
 
     /// Sleeps until the oldest batch should be done, or until `wake`. An idle flow sleeps no later
     /// than `limit`.
-    fn wait(&self, wake: Moment, limit: Moment) -> Step<()> {
+    fn wait(&self, asked: Moment, wake: Moment, limit: Moment) -> Step<()> {
         let (task, now) = (self.task, self.task.now());
         if self.queue.is_empty() {
             task.flow.lock().resting_from = Some(self.origin);
@@ -246,9 +249,7 @@ impl<'a> Pump<'a> {
             (cell.resting_from, cell.status.covered) = (None, task.now().since(self.origin));
             return Ok(());
         }
-        if task.is_abandoned() {
-            return Err(Halt::Stopped);
-        }
+        task.keep_waiting(asked)?;
         let (expected, least) = (self.expected_end(1), Duration::from_micros(100));
         let (ahead, overdue) = (expected.since(now).min(LOAD_BATCH * 2), now.since(expected) / 8);
         // With more queued behind it there is no hurry. Else the link idles until this thread

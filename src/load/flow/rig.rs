@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use super::{Doing, Halt, Step, Task};
+use super::{Doing, Step, Task};
 use crate::driver::cuda::{Event, Stream};
 use crate::driver::{Cuda, Drivers};
 use crate::load::devices::Device;
@@ -77,18 +77,18 @@ impl<'a> Rig<'a> {
         self.enter(lane.device)?;
         work(lane.stream)?;
         self.cuda().record(lane.marker, lane.stream).doing(doing)?;
-        let asked = self.task.now();
-        while !self.cuda().is_complete(lane.marker).doing(doing)? {
-            if self.task.is_abandoned() {
-                return Err(Halt::Stopped);
+        let began = self.task.now();
+        loop {
+            let asked = self.task.now();
+            if self.cuda().is_complete(lane.marker).doing(doing)? {
+                return Ok(());
             }
-            let waited = self.task.now().since(asked);
-            self.task
-                .drivers
-                .clock
-                .sleep((waited / 4).clamp(Duration::from_micros(20), Duration::from_millis(10)));
+            self.task.keep_waiting(asked)?;
+            self.task.drivers.clock.sleep(
+                (asked.since(began) / 4)
+                    .clamp(Duration::from_micros(20), Duration::from_millis(10)),
+            );
         }
-        Ok(())
     }
 
     /// Failures are ignored: after one, the context's release is all that can free the rest.

@@ -160,7 +160,7 @@ fn nvlink(gpu: &Gpu, link: &LinkInfo) -> Row {
         error_kinds: errors.map_or(String::new(), |errors| {
             kinds([
                 ("recovery", errors.recoveries),
-                ("replay", errors.replays),
+                ("replay", errors.replays.unwrap_or(0)),
                 ("CRC", errors.crc),
             ])
         }),
