@@ -19,7 +19,12 @@ pub fn encode(shown: &Buffer, next: &Buffer, out: &mut String) {
         let (mut cursor, mut uncovered) = (None, None);
         for (x, (old, new)) in old.iter().zip(new).enumerate() {
             let hidden = cursor.is_some_and(|cursor| cursor > x);
-            if hidden || (looks_alike(old, new) && uncovered != Some(x)) {
+            if !hidden && looks_alike(old, new) && uncovered != Some(x) {
+                continue;
+            }
+            // Overwriting half of a wide character leaves its other half to the terminal's whim.
+            uncovered = (old.symbol().width() > 1).then_some(x + 1);
+            if hidden {
                 continue;
             }
             match cursor {
@@ -33,8 +38,6 @@ pub fn encode(shown: &Buffer, next: &Buffer, out: &mut String) {
             }
             out.push_str(new.symbol());
             cursor = Some(x + new.symbol().width().max(1));
-            // Overwriting half of a wide character leaves its other half to the terminal's whim.
-            uncovered = (old.symbol().width() > 1).then_some(x + 1);
         }
     }
     restyle(out, &mut style, (Color::Reset, Modifier::empty()));
