@@ -91,7 +91,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, versus: &
     // Three gaps and a margin below, of which those between the parts come first.
     let spare = inside.height.saturating_sub(3 * thick + 4);
     let best = sides.iter().filter_map(|side| side.rate).fold(Rate::ZERO, Rate::max);
-    let top = sides[0].result.and_then(|result| result.judgement.ceiling).unwrap_or(best).max(best);
+    let top = topology::pair(&scene.model.machine, from, to).ceiling.unwrap_or(best).max(best);
     for (side, gap) in sides.iter().zip([(spare + 1) / 4, (spare + 2) / 4]) {
         inside.cut_top(gap);
         bar(canvas, inside.cut_top(thick + 2), side, top);
