@@ -190,9 +190,9 @@ def demo(binary: Path, target: Path) -> None:
     frames: list[Image.Image] = []
     try:
         # Lets the charts fill first.
-        subprocess.run([*tmux, "send-keys", "+"], check=True)
         time.sleep(20)
-        for keys, seconds in (("", 3), ("v", 2), ("r", 10)):
+        subprocess.run([*tmux, "send-keys", "+"], check=True)
+        for keys, seconds in (("", 3), ("v", 2), ("r", 14)):
             if keys:
                 subprocess.run([*tmux, "send-keys", keys], check=True)
             for _ in range(round(seconds / pause)):
@@ -201,9 +201,7 @@ def demo(binary: Path, target: Path) -> None:
                     [*tmux, "capture-pane", "-e", "-p", "-N"], encoding="utf-8"
                 )
                 if "simulated" not in dump:
-                    raise SystemExit(
-                        f"the screen does not say that it is simulated:\n{dump}"
-                    )
+                    raise SystemExit(f"the screen does not say that it is simulated:\n{dump}")
                 frames.append(render(dump, columns=columns))
     finally:
         subprocess.run([*tmux, "kill-server"], check=False)
@@ -212,9 +210,7 @@ def demo(binary: Path, target: Path) -> None:
     sample.paste(frames[0], (0, 0))
     sample.paste(frames[-1], (0, frames[0].height))
     palette = sample.quantize(128, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (
-        frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames
-    )
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(
         target,
         save_all=True,
@@ -230,13 +226,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("kind", choices=["still", "demo"])
-    parser.add_argument(
-        "source", type=Path, help="a capture for `still`, the binary for `demo`"
-    )
+    parser.add_argument("source", type=Path, help="a capture for `still`, the binary for `demo`")
     parser.add_argument("target", type=Path)
-    parser.add_argument(
-        "--light", action="store_true", help="a still on a light background"
-    )
+    parser.add_argument("--light", action="store_true", help="a still on a light background")
     arguments = parser.parse_args()
     if arguments.kind == "demo":
         demo(arguments.source, arguments.target)
