@@ -39,7 +39,12 @@ pub fn own_link(case: &mut Case<'_>) {
             .link_under_load()
             .or(in_test)
             .or(narrow.map(|now| PcieLink { width: now.width, ..best }));
-        Ok((link.ok_or("idle, and an idle link may slow down to save power; use --active")?, best))
+        Ok((
+            link.ok_or(
+                "idle, and an idle link may slow down to save power; needs the active test",
+            )?,
+            best,
+        ))
     });
     let degraded = links.iter().filter(|(_, (link, best))| link.ceiling() < best.ceiling());
     for ((link, best), gpus) in grouped(degraded.map(|(gpu, links)| (*links, *gpu))) {

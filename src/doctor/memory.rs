@@ -82,7 +82,7 @@ pub fn growth(case: &mut Case<'_>) {
         if processes.iter().all(|process| model.is_own(process)) || processes.iter().any(followed) {
             Ok(())
         } else {
-            Err("needs 20 s of a process's sizes; use --for 30s".to_owned())
+            Err("needs a watch of 20 s or more".to_owned())
         }
     };
     for (gpu, ()) in case.each(evidence) {

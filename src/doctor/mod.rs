@@ -107,11 +107,7 @@ impl<'a> Case<'a> {
         let tested = self.results(None).next().is_some();
         self.cannot(
             None,
-            if tested {
-                "the active test did not get that far"
-            } else {
-                "needs the active test (--active)"
-            },
+            if tested { "the active test did not get that far" } else { "needs the active test" },
         );
     }
 

@@ -220,10 +220,7 @@ pub fn small_copies(case: &mut Case<'_>) {
     // A copy takes a fixed time plus its size over the top rate, so 90% needs nine fixed times' bytes.
     let top = Rate((large.flow.size - small.flow.size).as_f64() / (long - short));
     let fixed = short - small.flow.size.as_f64() / top.0;
-    if slow / fast >= 0.9
-        || !(fixed > 0.0 && top.0.is_finite())
-        || small.proof.route != Route::Nvlink
-    {
+    if slow / fast >= 0.9 || !(fixed > 0.0 && long > short) || small.proof.route != Route::Nvlink {
         return;
     }
     let route = match (small.proof.basis, small.proof.seen) {

@@ -84,6 +84,8 @@ pub(super) fn process_events(frame: &Frame, earlier: &GpuFrame, later: &GpuFrame
         match (gone.remove(&process.pid).map(|known| known.used), process.used) {
             (None, Ok(used)) => note(process, format!("started with {used}")),
             (None, Err(_)) => note(process, "started".to_owned()),
+            // An allocation load of ours would fill the log by itself.
+            _ if frame.loads.own_pid == Some(process.pid) => {}
             (Some(Ok(was)), Ok(is)) if is - was >= LARGE_CHANGE => {
                 note(process, format!("allocated {}", is - was));
             }
