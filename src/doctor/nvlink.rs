@@ -169,7 +169,7 @@ pub fn unused(case: &mut Case<'_>) {
     };
     let quiet: Vec<_> = gpus.iter().filter(|(_, (host, nvlink, _))| flat(host, nvlink)).collect();
     let mut pairs = Vec::new();
-    for (from, (sent, _, heavy)) in &quiet {
+    for (from, (sent, ..)) in quiet.iter().filter(|(_, (host, _, heavy))| host.tx > *heavy) {
         for (to, (received, ..)) in quiet
             .iter()
             .filter(|(to, _)| to.id() != from.id() && !from.info.links_to(&to.info).is_empty())
@@ -177,7 +177,7 @@ pub fn unused(case: &mut Case<'_>) {
             let shared = from.frame.listed_processes().iter().any(|a| {
                 !model.is_own(a) && to.frame.listed_processes().iter().any(|b| same_job(a, b))
             });
-            if shared && sent.tx > *heavy && (0.5..2.0).contains(&(received.rx / sent.tx)) {
+            if shared && (0.5..2.0).contains(&(received.rx / sent.tx)) {
                 pairs.push((from.id(), to.id(), sent.tx, received.rx));
             }
         }

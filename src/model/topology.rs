@@ -125,7 +125,15 @@ pub fn best_nvlink_pair(machine: &Machine, first: Option<GpuId>) -> Option<(GpuI
 
 /// Why no two GPUs here are joined by NVLink, if none are.
 pub fn why_no_nvlink(machine: &Machine) -> Option<&'static str> {
-    if best_nvlink_pair(machine, None).is_some() {
+    // Asked at every frame, so it stops at the first pair instead of ranking them all.
+    let is_joined =
+        |a: &GpuInfo| machine.gpus.iter().any(|b| a.id != b.id && !a.links_to(b).is_empty());
+    if machine
+        .gpus
+        .iter()
+        .filter(|gpu| gpu.active_links().next().is_some())
+        .any(|gpu| is_joined(gpu))
+    {
         return None;
     }
     Some(if machine.gpus.len() < 2 {
