@@ -14,10 +14,12 @@ use crate::sample::{
 use crate::units::{Bytes, Moment, Rate};
 
 const WARM_UP: Duration = Duration::from_millis(15);
-/// Sampling ends after the shortest time if the figure is stable, and else after the longest.
+/// Sampling ends after the shortest time if the samples agree, after twice that if their two halves
+/// do, and else after the longest.
 const SHORTEST: Duration = Duration::from_millis(60);
 const LONGEST: Duration = Duration::from_millis(300);
 const STABLE_SPREAD: f64 = 0.02;
+const SETTLED_DRIFT: f64 = 0.01;
 /// GPM and windows need longer to show a flow than its timing does.
 const PROOF_STEP: Duration = Duration::from_millis(130);
 const LONGEST_FOR_PROOF: Duration = Duration::from_millis(400);
@@ -170,12 +172,14 @@ impl Trial<'_> {
         }
         let stable = samples.len() >= 5
             && stats::figure(samples).is_some_and(|figure| figure.spread <= STABLE_SPREAD);
+        let settled = || stats::drift(samples).is_some_and(|drift| drift <= SETTLED_DRIFT);
         match self.step.effort {
             Effort::Glance => !samples.is_empty(),
             Effort::Show(least) if time < least => false,
             // The worker keeps a bounded number of samples, so the count may stop growing.
             _ => {
                 (time >= SHORTEST && stable)
+                    || (time >= SHORTEST * 2 && settled())
                     || (time >= LONGEST && samples.len() >= 3)
                     || time >= LONGEST * 30
             }

@@ -45,6 +45,13 @@ pub fn figure(samples: &[Sample]) -> Option<Figure> {
     })
 }
 
+/// How far the later half's median is from the earlier half's, as a share of it. `None` with fewer
+/// than three samples in each.
+pub fn drift(samples: &[Sample]) -> Option<f64> {
+    let (earlier, later) = Some(samples.split_at(samples.len() / 2)).filter(|h| h.0.len() >= 3)?;
+    Some((figure(later)?.seconds_per_op / figure(earlier)?.seconds_per_op - 1.0).abs())
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -52,13 +59,24 @@ mod tests {
     use super::*;
     use crate::units::Moment;
 
-    #[test]
-    fn one_stall_moves_neither_the_median_nor_the_spread() {
-        let samples = [8, 8, 800, 8, 8].map(|seconds| Sample {
+    fn timed<const N: usize>(seconds: [u64; N]) -> [Sample; N] {
+        seconds.map(|seconds| Sample {
             ended: Moment::START,
             time: Duration::from_secs(seconds),
             operations: 4,
-        });
+        })
+    }
+
+    #[test]
+    fn scatter_is_no_drift_but_a_trend_is() {
+        assert_eq!(drift(&timed([6, 8, 10, 10, 6, 8])), Some(0.0));
+        assert_eq!(drift(&timed([6, 8, 8, 10, 10, 12])), Some(0.25));
+        assert_eq!(drift(&timed([8; 5])), None);
+    }
+
+    #[test]
+    fn one_stall_moves_neither_the_median_nor_the_spread() {
+        let samples = timed([8, 8, 800, 8, 8]);
         assert_eq!(figure(&samples), Some(Figure { seconds_per_op: 2.0, spread: 0.0 }));
         assert_eq!(figure(&[]), None);
         assert_eq!(median([4.0, 1.0, 2.0, 3.0]), Some(2.5));

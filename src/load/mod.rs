@@ -8,6 +8,7 @@ mod devices;
 mod flow;
 mod peers;
 mod plan;
+mod spares;
 mod supervisor;
 
 use std::sync::Arc;
@@ -151,7 +152,8 @@ impl Worker {
         self.board.trim(id);
     }
 
-    /// While held, contexts outlive the loads that made them, since each takes 130 ms to make.
+    /// While held, contexts and the tests' pinned buffers outlive the loads that made them. A context
+    /// takes 130 ms to make.
     pub fn hold_contexts(&self, hold: bool) {
         self.commands.send(Command::Hold(hold));
     }

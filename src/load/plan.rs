@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::budget::{Budget, Needs};
 use super::devices::{Device, Devices};
 use super::peers::Peers;
+use super::spares::Placement;
 use super::supervisor::Running;
 use super::{MAX_FLOWS, Request, busy};
 use crate::driver::cuda::Module;
@@ -38,6 +39,7 @@ pub struct FlowPlan {
     pub kernels: Option<Module>,
     /// Where the host's buffer and the thread belong.
     pub node: Option<NumaNode>,
+    pub placement: Placement,
     pub needs: Needs,
     /// How many flows the load has.
     pub siblings: usize,
@@ -121,6 +123,11 @@ pub fn make(
                 _ => (info.map_or(Route::Unknown, crate::sample::GpuInfo::host_route), None),
             };
         let needs = needs(spec, from, to, size, scratch);
+        let placement = match (copy.map(|copy| copy.numa), &node) {
+            (Some(Some(id)), _) => Placement::Bound(id),
+            (Some(None), Some(node)) => Placement::Preferred(node.id),
+            _ => Placement::Anywhere,
+        };
         Ok(FlowPlan {
             from,
             to,
@@ -133,6 +140,7 @@ pub fn make(
             worker,
             kernels,
             node,
+            placement,
             needs,
             siblings,
         })

@@ -11,6 +11,7 @@ use super::devices::Devices;
 use super::flow::{self, Task};
 use super::peers::Peers;
 use super::plan::{self, FlowPlan};
+use super::spares::Spares;
 use super::{Survey, busy};
 use crate::driver::{Drivers, Mailbox};
 use crate::sample::{Failure, FailureKind, FlowStatus, Machine};
@@ -22,7 +23,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(500);
 
 pub enum Command {
     Start(Arc<Order>, Arc<Machine>),
-    /// A flow's thread has freed everything that it made.
+    /// A flow's thread has freed everything that it made, or left it among the spares.
     Ended(Flow),
     Survey(Arc<Machine>, Mailbox<Survey>),
     Hold(bool),
@@ -41,6 +42,7 @@ pub struct Supervisor {
     commands: Mailbox<Command>,
     devices: Devices,
     peers: Peers,
+    spares: Arc<Spares>,
     waiting: VecDeque<(Arc<Order>, Arc<Machine>)>,
     running: Vec<Running>,
     held: bool,
@@ -67,6 +69,7 @@ impl Supervisor {
             commands,
             devices,
             peers: Peers::default(),
+            spares: Arc::default(),
             waiting: VecDeque::new(),
             running: Vec::new(),
             held: false,
@@ -114,8 +117,11 @@ impl Supervisor {
         self.count_rivals();
         self.release_peers();
         if !self.held && self.waiting.is_empty() {
-            self.devices
-                .release_unless(|gpu| self.running.iter().any(|running| running.plan.uses(gpu)));
+            let in_use = |gpu| self.running.iter().any(|running| running.plan.uses(gpu));
+            // Freeing waits for the GPU, which after a hang would be for ever.
+            let stuck = |gpu| self.board.disabled().is_some() && in_use(gpu);
+            self.spares.free_unless(self.drivers.cuda.as_ref(), |spare| stuck(spare.device.id));
+            self.devices.release_unless(in_use);
         }
         if self.devices.take_changed() {
             self.board.publish(self.devices.facts());
@@ -158,6 +164,9 @@ impl Supervisor {
         let plans =
             plan::make(&order.request, machine, &mut self.devices, &mut self.peers, &self.running)?;
         self.board.publish(self.devices.facts());
+        self.spares.free_unless(self.drivers.cuda.as_ref(), |spare| {
+            plans.iter().any(|plan| spare.could_serve(plan))
+        });
         let status = |plan: &FlowPlan| FlowStatus {
             ends: Some((plan.from, plan.to)),
             route: plan.route,
@@ -181,6 +190,7 @@ impl Supervisor {
                 order: Arc::clone(order),
                 flow: Arc::clone(&flow),
                 plan: plan.clone(),
+                spares: Arc::clone(&self.spares),
             };
             let commands = self.commands.clone();
             let spawned = self.drivers.clock.spawn(

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use gpulinktop::bench::Job;
 use gpulinktop::commands::session::Options;
 use gpulinktop::export::{Format, StatWriter};
-use gpulinktop::sample::{FailureKind, FlowState};
+use gpulinktop::sample::{Experiment, FailureKind, FlowState, Focus};
 use gpulinktop::sim::Injected;
 use gpulinktop::units::{Bytes, Rate};
 
@@ -133,16 +134,32 @@ fn run_briefly(rig: &mut Rig, spec: &str) {
     }
 }
 
+/// Only these undo something, so only their own failure may leave it behind.
+fn undoes(call: &str) -> bool {
+    ["Free", "Destroy", "Release", "Unload", "Unregister", "Unmap", "Disable", "SetCurrent"]
+        .iter()
+        .any(|word| call.contains(word))
+}
+
+#[test]
+fn a_failure_in_any_step_of_an_experiment_leaks_no_spare_buffer() {
+    let machine = quiet("h100-vm", "");
+    let quick = || Job::Experiments(vec![Experiment::Quick], Focus::default());
+    let mut healthy = Rig::new(&machine);
+    healthy.run(quick(), false).unwrap();
+    let (counts, mut random) = (healthy.sim.calls(), fastrand::Rng::with_seed(3));
+    for call in calls_of(&healthy, "cu").into_iter().filter(|call| !undoes(call)) {
+        let (mut rig, skip) = (Rig::new(&machine), random.u64(..counts[call]));
+        rig.sim.inject(call, skip, 1, Injected::Code(2));
+        _ = rig.run(quick(), false);
+        assert_eq!(rig.leaks(), Vec::<String>::new(), "{call} after {skip}");
+    }
+}
+
 #[test]
 fn no_cuda_failure_leaks_or_ends_the_monitoring() {
     let (machine, mut random) = (quiet("h100-nvl", ""), fastrand::Rng::with_seed(2));
     let mut swept = std::collections::BTreeSet::new();
-    // Only these undo something, so only their own failure may leave it behind.
-    let undoes = |call: &str| {
-        ["Free", "Destroy", "Release", "Unload", "Unregister", "Unmap", "Disable", "SetCurrent"]
-            .iter()
-            .any(|word| call.contains(word))
-    };
     for spec in LOADS {
         let mut healthy = Rig::new(&machine);
         run_briefly(&mut healthy, spec);

@@ -57,6 +57,26 @@ fn every_experiment_runs_clean_on_every_healthy_machine() {
 }
 
 #[test]
+fn steps_share_pinned_buffers_and_none_outlives_the_experiment() {
+    let mut rig = Rig::new(&quiet("h100-vm", ""));
+    let (results, _) = rig.experiment(Experiment::Quick);
+    // Five flows, of which two run at once: a buffer and a scratch buffer for each of those.
+    assert_eq!(rig.sim.calls()["cuMemHostAlloc"], 4);
+    assert_eq!(results[1].flow.setup, results[0].flow.setup, "a spare keeps its cost");
+    assert!(!results[1].flow.setup.is_zero());
+    assert_eq!(rig.leaks(), Vec::<String>::new());
+}
+
+#[test]
+fn a_buffer_on_one_node_is_never_reused_for_another() {
+    let options = Options { gpus: "0".parse().unwrap(), eager: false, ..Options::default() };
+    let (results, _) = Rig::with(&quiet("hgx-h100", ""), &options).experiment(Experiment::Numa);
+    let asked = |result: &Measurement| result.flow.spec.as_copy().unwrap().numa;
+    assert!(results.iter().any(|result| asked(result) != asked(&results[0])));
+    assert!(results.iter().all(|result| result.flow.node == asked(result)), "{results:?}");
+}
+
+#[test]
 fn route_runs_with_peer_access_on_then_off() {
     let (results, sentence) = Rig::new(&based("hgx-h100", "")).experiment(Experiment::Route);
     let routes: Vec<_> =

@@ -1,10 +1,14 @@
 //! Buffers on the host and on GPUs, and how their contents are written and read where they live.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::rig::{Lane, Rig};
 use super::{Doing, Step};
 use crate::driver::cuda::{CopyKind, Transfer};
 use crate::driver::{Address, Content};
 use crate::load::devices::Device;
+use crate::load::spares::Pinned;
 use crate::sample::spec::HostMemory;
 use crate::units::Bytes;
 
@@ -33,6 +37,8 @@ pub(super) struct Buffer {
     pub start: Address,
     /// Where a kernel reaches it.
     pub on_device: Address,
+    /// For host memory: how long it took to make, which a spare remembers.
+    pub cost: Duration,
     /// For GPU memory: a lane on its own GPU, and the pinned scratch buffer.
     reach: Option<(Lane, Address)>,
 }
@@ -40,7 +46,7 @@ pub(super) struct Buffer {
 impl Buffer {
     /// Wraps GPU memory that the caller frees.
     pub fn at(start: Address, lane: Lane, scratch: Self) -> Self {
-        Self { start, on_device: start, reach: Some((lane, scratch.start)) }
+        Self { start, on_device: start, cost: Duration::ZERO, reach: Some((lane, scratch.start)) }
     }
 
     /// A plain allocation, since pool memory ignores peer access.
@@ -67,6 +73,10 @@ impl Buffer {
             format!("cannot allocate {size} of {kind} host memory"),
         );
         device.map(|device| rig.enter(device)).transpose()?;
+        if let Some(device) = device.filter(|_| kind == HostMemory::Pinned && rig.task.is_test()) {
+            return Self::reusable(rig, device, size, &doing);
+        }
+        let began = rig.task.now();
         let start = match kind {
             HostMemory::Pinned | HostMemory::WriteCombined => {
                 let start =
@@ -92,7 +102,23 @@ impl Buffer {
         rig.task.flow.lock().held.push((None, size));
         let on_device =
             if kind.is_page_locked() { cuda.device_address(start).doing(&doing)? } else { start };
-        Ok(Self { start, on_device, reach: None })
+        Ok(Self { start, on_device, cost: rig.task.now().since(began), reach: None })
+    }
+
+    /// A test's pinned buffer, taken from the spares if it can be and left to them afterwards.
+    fn reusable(rig: &Rig<'_>, device: Device, size: Bytes, doing: &str) -> Step<Self> {
+        let (task, began) = (rig.task, rig.task.now());
+        let pin = || {
+            let start = rig.cuda().alloc_pinned(size, false).doing(doing)?;
+            let (placement, cost) = (task.plan.placement, task.now().since(began));
+            Step::Ok(Pinned { start, size, device, placement, cost })
+        };
+        let pinned = task.spares.take(&task.plan, size).map_or_else(pin, Ok)?;
+        let spares = Arc::clone(&task.spares);
+        rig.later(None, move |drivers| spares.keep_or_free(pinned, drivers.cuda.as_ref()));
+        task.flow.lock().held.push((None, size));
+        let on_device = rig.cuda().device_address(pinned.start).doing(doing)?;
+        Ok(Self { start: pinned.start, on_device, cost: pinned.cost, reach: None })
     }
 
     /// `content` describes the whole buffer, of which only `window` is written.

@@ -56,9 +56,8 @@ impl<'a> Copier<'a> {
             if let Some((device, scratch)) = device.zip(scratch) {
                 return Buffer::on_gpu(rig, device, size, scratch);
             }
-            let began = task.now();
             let buffer = Buffer::on_host(rig, plan.worker, size, spec.memory)?;
-            task.flow.lock().status.setup = task.now().since(began);
+            task.flow.lock().status.setup = buffer.cost;
             Ok(buffer)
         };
         let work = choose_work(spec, rig);

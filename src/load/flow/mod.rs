@@ -17,6 +17,7 @@ use self::copier::Copier;
 use self::rig::Rig;
 use super::board::{Board, Flow, Order, Sample};
 use super::plan::FlowPlan;
+use super::spares::Spares;
 use super::supervisor::panicked;
 use crate::driver::{Drivers, parse_cpu_list};
 use crate::sample::spec::{CopySpec, Lifetime, LoadSpec};
@@ -67,6 +68,7 @@ pub struct Task {
     pub order: Arc<Order>,
     pub flow: Flow,
     pub plan: FlowPlan,
+    pub spares: Arc<Spares>,
 }
 
 impl Task {
