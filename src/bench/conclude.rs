@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::stats::median;
 use super::steps::{BOTH, IN, INSIDE, OUT};
 use crate::model::topology;
-use crate::sample::{Experiment, Machine, Measurement, PeerAccess, Place, Route, Verdict};
+use crate::sample::{
+    Experiment, FailureKind, Machine, Measurement, PeerAccess, Place, Route, Verdict,
+};
 use crate::units::{Bytes, Rate, counted, short_time};
 
 #[derive(Clone)]
@@ -78,12 +80,9 @@ pub(super) fn sentence(
     let all = Results(results.iter().map(Arc::as_ref).collect());
     let failures: Vec<_> =
         results.iter().filter_map(|result| result.flow.failure.as_ref()).collect();
-    let grave = failures.iter().find(|failure| {
-        matches!(
-            failure.kind,
-            crate::sample::FailureKind::Corrupt | crate::sample::FailureKind::Hung
-        )
-    });
+    let grave = failures
+        .iter()
+        .find(|failure| matches!(failure.kind, FailureKind::Corrupt | FailureKind::Hung));
     let computed = match experiment {
         _ if grave.is_some() || stopped => None,
         None => own_loads(&all),

@@ -4,12 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::steps::{Effort, Step};
+use super::step::{Effort, Step};
 use super::{Run, stats};
 use crate::load::{Request, Sample};
 use crate::model::{Observation, Sent, Traffic, judge, prove};
+use crate::sample::spec::LoadSpec;
 use crate::sample::{
-    Failure, FlowState, FlowStatus, GpuFrame, GpuId, LoadId, Machine, Measurement, Place, Route,
+    Failure, FlowState, FlowStatus, GpuFrame, GpuId, LoadId, Machine, Measurement, Place,
+    ProcessKind, Route,
 };
 use crate::units::{Bytes, Moment, Rate};
 
@@ -74,7 +76,7 @@ pub(super) fn unstarted(
     run: &Run<'_>,
     experiment: &str,
     case: &str,
-    spec: &crate::sample::spec::LoadSpec,
+    spec: &LoadSpec,
     failure: Failure,
 ) -> Arc<Measurement> {
     let at = run.worker.clock().now();
@@ -272,7 +274,7 @@ impl Trial<'_> {
                 frame
                     .listed_processes()
                     .iter()
-                    .filter(|process| process.kind != crate::sample::ProcessKind::Graphics)
+                    .filter(|process| process.kind != ProcessKind::Graphics)
                     .count()
                     > 1
             });

@@ -5,6 +5,7 @@ mod conclude;
 mod measure;
 pub mod probe;
 mod stats;
+mod step;
 mod steps;
 
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 pub use stats::median;
 pub use steps::applies;
 
-use self::steps::{Layout, Step};
+use self::step::Step;
+use self::steps::Layout;
 use crate::load::Worker;
 use crate::sample::spec::LoadSpec;
 use crate::sample::{

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::steps::{Effort, Step, both, unordered_pairs};
+use super::step::{Effort, Step};
+use super::steps::{both, unordered_pairs};
 use super::{Run, measure};
 use crate::sample::spec::{CopySpec, Endpoint, Peer};
 use crate::sample::{Experiment, FailureKind, GpuId, Machine, Measurement, Place, Route};

@@ -1,6 +1,7 @@
 //! Medians and spreads.
 
 use crate::load::Sample;
+use crate::units::whole;
 
 /// Samples are pooled into at most this many runs of neighbours. Flows that share an engine take
 /// turns, so a single batch can be much faster or slower than its flow.
@@ -16,8 +17,8 @@ pub struct Figure {
 fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
     let position = share * sorted.len().checked_sub(1)? as f64;
     let (below, above) = (
-        sorted.get(crate::units::whole::<usize>(position.floor()))?,
-        sorted.get(crate::units::whole::<usize>(position.ceil()))?,
+        sorted.get(whole::<usize>(position.floor()))?,
+        sorted.get(whole::<usize>(position.ceil()))?,
     );
     Some(below + (above - below) * position.fract())
 }

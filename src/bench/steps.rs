@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::step::{Effort, Step};
 use crate::load::MAX_FLOWS;
 use crate::model::topology;
 use crate::sample::spec::{
-    AllocSpec, Allocator, CopySpec, Endpoint, Engine, HostMemory, Keep, LoadSpec, Peer, Side,
+    AllocSpec, Allocator, CopySpec, Endpoint, Engine, HostMemory, Keep, Peer, Side,
 };
-use crate::sample::{Experiment, Focus, GpuId, Keyword, Machine, NodeId, PeerAccess};
+use crate::sample::{Experiment, Focus, GpuId, Keyword, Machine, NodeId, PeerAccess, Place};
 use crate::units::Bytes;
 
 const HOST: Endpoint = Endpoint::HOST;
@@ -16,52 +17,6 @@ pub(super) const IN: &str = "in";
 pub(super) const OUT: &str = "out";
 pub(super) const BOTH: &str = "both ways";
 pub(super) const INSIDE: &str = "inside";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Effort {
-    /// Only to see that it works.
-    Glance,
-    UntilStable,
-    /// At least this long, so that people can watch the counters move.
-    Show(Duration),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Step {
-    pub case: String,
-    pub specs: Vec<LoadSpec>,
-    pub effort: Effort,
-    /// Its figure is the time of one copy, not a rate.
-    pub latency: bool,
-    pub largest_default: Option<Bytes>,
-    pub patience: Duration,
-}
-
-impl Step {
-    pub fn together(case: impl Into<String>, specs: Vec<LoadSpec>) -> Self {
-        Self {
-            case: case.into(),
-            specs,
-            effort: Effort::UntilStable,
-            latency: false,
-            largest_default: None,
-            patience: Duration::from_secs(10),
-        }
-    }
-
-    pub fn new(case: impl Into<String>, spec: impl Into<LoadSpec>) -> Self {
-        Self::together(case, vec![spec.into()])
-    }
-
-    pub fn gpus(&self, all: &[GpuId]) -> Vec<GpuId> {
-        self.specs
-            .iter()
-            .flat_map(|spec| spec.flows(all))
-            .flat_map(|(from, to)| [from.gpu(), to.gpu()])
-            .flatten()
-            .collect()
-    }
-}
 
 pub(super) fn both(from: impl Into<Endpoint>, to: impl Into<Endpoint>) -> CopySpec {
     CopySpec { both: true, ..CopySpec::new(from, to) }
@@ -118,14 +73,8 @@ impl<'a> Layout<'a> {
 
     /// The peer, unless the driver is known to refuse direct access to it.
     fn direct_peer(&self) -> Option<GpuId> {
-        let access = |peer| {
-            topology::pair(
-                self.machine,
-                crate::sample::Place::Gpu(self.gpu),
-                crate::sample::Place::Gpu(peer),
-            )
-            .access
-        };
+        let access =
+            |peer| topology::pair(self.machine, Place::Gpu(self.gpu), Place::Gpu(peer)).access;
         self.peer
             .filter(|peer| access(*peer).ok().is_none_or(|access| access == PeerAccess::Allowed))
     }

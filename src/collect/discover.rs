@@ -9,7 +9,7 @@ use crate::sample::{
     BusId, C2c, Closeness, FarEnd, GpuId, GpuInfo, LinkInfo, LinkState, Missing, PcieLink,
     PeerAccess, PeerInfo, Reading, Text,
 };
-use crate::units::Rate;
+use crate::units::{Rate, narrow};
 
 const MOST_LINKS: u32 = 128;
 
@@ -105,7 +105,7 @@ fn c2c(nvml: &dyn Nvml, id: GpuId) -> Option<C2c> {
         .iter()
         .map(|link| megabytes_per_second(nvml.field(id, field::C2C_SPEED, *link)?))
         .sum();
-    (!active.is_empty()).then(|| C2c { links: crate::units::narrow(active.len()), ceiling })
+    (!active.is_empty()).then(|| C2c { links: narrow(active.len()), ceiling })
 }
 
 fn link_count(nvml: &dyn Nvml, id: GpuId) -> Reading<u32> {

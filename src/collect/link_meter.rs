@@ -9,7 +9,7 @@ use crate::driver::{Drivers, Nvml};
 use crate::sample::{
     Duplex, GpuId, GpuInfo, LinkErrors, LinkFrame, LinkState, Missing, Reading, Totals,
 };
-use crate::units::{Bytes, Moment, Rate};
+use crate::units::{Bytes, Moment, Rate, narrow};
 
 const BLACKWELL: u32 = 10;
 /// A counter may be this far behind when it is read, and so seem to run faster than its link.
@@ -191,7 +191,7 @@ impl LinkMeter {
 
     /// The dearer readings: states and errors.
     pub fn check_health(&mut self, nvml: &dyn Nvml) {
-        let states = states(nvml, self.gpu, crate::units::narrow(self.links.len()));
+        let states = states(nvml, self.gpu, narrow(self.links.len()));
         for (link, state) in self.links.iter_mut().zip(states) {
             link.frame.state = state;
             if !link.is_up() {

@@ -27,6 +27,7 @@ use crate::driver::{Drivers, Mailbox, Signal};
 use crate::sample::{
     DriverTrouble, GpuFrame, GpuId, GpuInfo, GpuStatus, HostInfo, Missing, NodeMemory,
 };
+use crate::units::Moment;
 
 /// Without persistence mode, starting the driver takes seconds for each GPU.
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -140,23 +141,22 @@ impl Collector {
         let clock = &self.shared.drivers.clock;
         let slots = self.slots.iter().filter(|slot| gpus.contains(&slot.id));
         let tickets: Vec<_> = slots.map(|slot| (slot, slot.ask(depth, clock.now()))).collect();
-        let answer =
-            |(slot, (ticket, waiting_since)): (&Arc<Slot>, (u64, crate::units::Moment))| {
-                clock.wait_for(&self.shared.answered, waiting_since + POLL_PATIENCE, || {
-                    (slot.state.lock().answered >= ticket).then_some(())
-                });
-                let state = slot.state.lock();
-                match &state.frame {
-                    Some(frame) if state.answered >= ticket || frame.status == GpuStatus::Lost => {
-                        frame.clone()
-                    }
-                    last => GpuFrame::silent(
-                        slot.id,
-                        GpuStatus::Stale,
-                        last.as_ref().map(|frame| frame.at).unwrap_or_default(),
-                    ),
+        let answer = |(slot, (ticket, waiting_since)): (&Arc<Slot>, (u64, Moment))| {
+            clock.wait_for(&self.shared.answered, waiting_since + POLL_PATIENCE, || {
+                (slot.state.lock().answered >= ticket).then_some(())
+            });
+            let state = slot.state.lock();
+            match &state.frame {
+                Some(frame) if state.answered >= ticket || frame.status == GpuStatus::Lost => {
+                    frame.clone()
                 }
-            };
+                last => GpuFrame::silent(
+                    slot.id,
+                    GpuStatus::Stale,
+                    last.as_ref().map(|frame| frame.at).unwrap_or_default(),
+                ),
+            }
+        };
         tickets.into_iter().map(answer).collect()
     }
 

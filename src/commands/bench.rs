@@ -1,19 +1,18 @@
 //! `bench`: runs experiments, prints each as it ends, and saves or compares the results.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-
-use indicatif::{ProgressBar, ProgressStyle};
+use std::io;
+use std::path::Path;
 
 use super::cli::{BenchArguments, FailOn};
 use super::interrupt::Interrupt;
-use super::session::{Options, Session};
+use super::progress::follow;
+use super::saving::Saving;
+use super::session::Options;
 use super::setup::Setup;
 use super::{Error, is_read, say};
 use crate::bench::Job;
 use crate::bench::baseline::{self, Baseline};
-use crate::export::{BenchWriter, Format};
+use crate::export::BenchWriter;
 use crate::model::Model;
 use crate::sample::{Experiment, FailureKind, Focus, Keyword, Measurement, Verdict, toml_file};
 
@@ -45,85 +44,6 @@ fn jobs(setup: &Setup, names: &[String]) -> Result<Vec<Job>, Error> {
         .collect())
 }
 
-/// Runs a job to its end, with a progress bar on standard error. `news` sees each change.
-pub(super) fn follow(
-    session: &mut Session,
-    job: Job,
-    allow_busy: bool,
-    interrupt: &Interrupt,
-    mut news: impl FnMut(&Model) -> io::Result<()>,
-) -> Result<(), Error> {
-    session.run(job, allow_busy)?;
-    let bar = ProgressBar::no_length();
-    if let Ok(style) =
-        ProgressStyle::with_template("{prefix:>11} [{bar:24}] {pos}/{len} {wide_msg}")
-    {
-        bar.set_style(style.progress_chars("=> "));
-    }
-    let (mut written, mut concluded) = (Ok(()), session.model.conclusions.len());
-    session.wait_until(|session| {
-        if session.model.conclusions.len() != concluded {
-            concluded = session.model.conclusions.len();
-            written = std::mem::replace(&mut written, Ok(()))
-                .and_then(|()| bar.suspend(|| news(&session.model)));
-        }
-        if interrupt.is_asked() || written.is_err() {
-            session.cancel_job();
-        }
-        let Some(progress) = session.progress() else { return true };
-        bar.set_length(progress.total as u64);
-        bar.set_position(progress.done as u64);
-        bar.set_prefix(progress.experiment);
-        bar.set_message(progress.step);
-        false
-    });
-    bar.finish_and_clear();
-    is_read(written)?;
-    session.take_job_failure().map_or(Ok(()), |failure| Err(failure.into()))
-}
-
-/// `--save`'s file. It is made under another name before measuring, so that a bad path is found
-/// early and a failed run leaves an older file whole.
-struct Saving {
-    draft: PathBuf,
-    path: PathBuf,
-    file: File,
-}
-
-impl Saving {
-    fn open(path: &Path, force: bool) -> Result<Self, Error> {
-        let refused = |why: &dyn std::fmt::Display| {
-            Error::Usage(format!("cannot save to {}: {why}", path.display()))
-        };
-        match path.metadata() {
-            Ok(found) if !found.is_file() => {
-                return Err(refused(&"it is not a regular file; for a pipe, use --format json"));
-            }
-            Ok(_) if !force => return Err(refused(&"it exists; add --force to overwrite it")),
-            _ => {}
-        }
-        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-        Ok(Self {
-            file: File::create_new(&draft).map_err(|error| refused(&error))?,
-            draft,
-            path: path.to_owned(),
-        })
-    }
-
-    fn finish(&self, model: &Model) -> io::Result<()> {
-        let mut out = BufWriter::new(&self.file);
-        BenchWriter::new(Format::Json).finish(&mut out, model, &[])?;
-        out.flush()?;
-        std::fs::rename(&self.draft, &self.path)
-    }
-}
-
-impl Drop for Saving {
-    fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.draft);
-    }
-}
-
 fn read_baseline(path: &Path) -> Result<Baseline, Error> {
     let baseline =
         toml_file::read_text(path, baseline::MAX_BYTES).and_then(|text| Baseline::parse(&text));
@@ -144,9 +64,7 @@ pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8, Error> {
         None => measured(setup, jobs, &mut writer)?,
     };
     if let Some(saving) = &saving {
-        saving.finish(&model).map_err(|error| {
-            Error::Failed(format!("cannot save to {}: {error}", saving.path.display()))
-        })?;
+        saving.finish(&model)?;
     }
     let changes =
         baseline.as_ref().map(|baseline| baseline.compare(&model.results)).unwrap_or_default();

@@ -8,6 +8,7 @@ use toml::{Spanned, Value};
 
 use super::cli::{self, ColorChoice, Shared};
 use crate::collect::SourceChoice;
+use crate::sample::Text;
 use crate::sample::spec::LoadSpec;
 use crate::sample::toml_file::{self, at_line};
 
@@ -84,7 +85,7 @@ impl Config {
                 return Err(wrong("a name must not be empty or hold `:`, which marks a spec"));
             }
             let parsed = spec.get_ref().parse().map_err(|why: String| wrong(&why))?;
-            Ok((crate::sample::Text::from(&name).to_string(), parsed))
+            Ok((Text::from(&name).to_string(), parsed))
         };
         let defaults = Shared {
             interval: read_as(text, file.interval, cli::interval)?,

@@ -7,9 +7,9 @@ use super::cli::{DoctorArguments, FailOn};
 use super::interrupt::Interrupt;
 use super::session::{Options, Session};
 use super::setup::{Origin, Setup};
-use super::{Error, bench, is_read, say};
+use super::{Error, is_read, progress, say};
 use crate::bench::Job;
-use crate::doctor::{self, Report, Severity};
+use crate::doctor::{self, Severity};
 use crate::export::write_doctor;
 use crate::model::Model;
 use crate::sample::Source;
@@ -25,35 +25,18 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8, Error> {
         Some(path) => setup.play(path, |_| Ok(true)).map(|player| player.model),
         None => watch(setup, arguments),
     };
-    let out = &mut io::stdout().lock();
-    let report: Report = match watched {
-        Ok(model) => {
-            let report = doctor::examine(&model);
-            is_read(write_doctor(
-                out,
-                arguments.format,
-                model.machine.source,
-                model.machine.simulated,
-                Some(&model),
-                &report,
-            ))?;
-            report
-        }
-        Err(Error::Driver(trouble)) => {
-            let (report, simulated) =
-                (doctor::dead_driver(&trouble), matches!(setup.origin, Origin::Demo(_)));
-            is_read(write_doctor(
-                out,
-                arguments.format,
-                if simulated { Source::Demo } else { Source::Live },
-                simulated,
-                None,
-                &report,
-            ))?;
-            report
-        }
+    let (report, model) = match watched {
+        Ok(model) => (doctor::examine(&model), Some(model)),
+        Err(Error::Driver(trouble)) => (doctor::dead_driver(&trouble), None),
         Err(error) => return Err(error),
     };
+    let (source, simulated) = match (&model, &setup.origin) {
+        (Some(model), _) => (model.machine.source, model.machine.simulated),
+        (None, Origin::Demo(_)) => (Source::Demo, true),
+        (None, _) => (Source::Live, false),
+    };
+    let out = &mut io::stdout().lock();
+    is_read(write_doctor(out, arguments.format, source, simulated, model.as_ref(), &report))?;
     let threshold =
         if setup.fail_on == FailOn::Warning { Severity::Warning } else { Severity::Fault };
     Ok(u8::from(report.worst() >= Some(threshold)))
@@ -87,7 +70,7 @@ fn gather(
     let end = session.model.now() + arguments.watch - session.model.machine.interval / 2;
     while session.next_frame_unless(&stop) && session.model.now() < end {}
     if arguments.active && !stop() {
-        bench::follow(session, Job::Doctor, setup.allow_busy, interrupt, |_| Ok(()))?;
+        progress::follow(session, Job::Doctor, setup.allow_busy, interrupt, |_| Ok(()))?;
         // Errors that the test copies provoked show only in a frame taken after them.
         session.resample(&stop);
     }

@@ -19,10 +19,14 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+pub(super) fn reader_has_gone(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
 impl Error {
     /// `| head` has seen enough, which is no error.
     pub fn is_closed_pipe(&self) -> bool {
-        matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe)
+        matches!(self, Self::Io(error) if reader_has_gone(error))
     }
 
     pub fn status(&self) -> u8 {

@@ -8,6 +8,7 @@ use clap_mangen::Man;
 use super::Error;
 use super::cli::{Cli, SHARED_HEADING};
 use crate::sample::{Experiment, Keyword};
+use crate::sim::builtin_machines;
 
 fn print(bytes: &[u8]) -> Result<u8, Error> {
     io::stdout().write_all(bytes)?;
@@ -53,7 +54,7 @@ fn list(rows: impl Iterator<Item = (&'static str, String)>) -> Result<u8, Error>
 }
 
 pub fn list_machines() -> Result<u8, Error> {
-    list(crate::sim::builtin_machines().into_iter())
+    list(builtin_machines().into_iter())
 }
 
 pub fn list_experiments() -> Result<u8, Error> {

@@ -9,10 +9,13 @@ mod error;
 mod interrupt;
 mod manual;
 pub mod player;
+mod progress;
+mod saving;
 pub mod serve;
 pub mod session;
 pub mod setup;
 mod stat;
+mod topo;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -22,6 +25,8 @@ pub use error::Error;
 
 use self::cli::{Cli, View};
 use self::setup::Setup;
+use crate::export::Format;
+use crate::sample::Text;
 
 /// Runs the command line, and returns the exit status.
 pub fn run() -> u8 {
@@ -46,15 +51,14 @@ pub fn run() -> u8 {
 /// Whether output is still wanted. A reader that has gone is no error, and must not hide a fault.
 fn is_read(written: io::Result<()>) -> io::Result<bool> {
     match written {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) if error::reader_has_gone(&error) => Ok(false),
         other => other.map(|()| true),
     }
 }
 
 /// Writes to standard error, which may have gone with the terminal.
 fn say(message: &str) {
-    let lines: Vec<String> =
-        message.lines().map(|line| crate::sample::Text::from(line).to_string()).collect();
+    let lines: Vec<String> = message.lines().map(|line| Text::from(line).to_string()).collect();
     _ = writeln!(io::stderr(), "gpulinktop: {}", lines.join("\n"));
 }
 
@@ -70,10 +74,10 @@ fn dispatch(Cli { shared, view }: Cli) -> Result<u8, Error> {
         Some(View::Bench(arguments)) if arguments.list => manual::list_experiments(),
         Some(View::Bench(arguments)) => bench::run(&setup()?, &arguments),
         Some(View::Stat { count, format, .. }) => stat::run(&setup()?, count, format),
-        Some(View::Topo { format, .. }) => stat::topo(&setup()?, format),
+        Some(View::Topo { format, .. }) => topo::run(&setup()?, format),
         Some(View::Doctor(arguments)) => doctor::run(&setup()?, &arguments),
         Some(View::Serve { listen, .. }) => serve::run(&setup()?, listen),
         None if io::stdout().is_terminal() => dashboard::launch(setup()?),
-        None => stat::run(&setup()?, Some(1), crate::export::Format::Table),
+        None => stat::run(&setup()?, Some(1), Format::Table),
     }
 }

@@ -10,6 +10,7 @@ use super::player::Player;
 use super::session::{Options, Session};
 use crate::driver::Signal;
 use crate::driver::real::{self, RealClock};
+use crate::model::Model;
 use crate::sample::Source;
 use crate::sample::spec::LoadSpec;
 use crate::sim::{MachineFile, Simulator};
@@ -129,7 +130,7 @@ impl Setup {
     pub fn play(
         &self,
         path: &Path,
-        mut each: impl FnMut(&crate::model::Model) -> Result<bool, Error>,
+        mut each: impl FnMut(&Model) -> Result<bool, Error>,
     ) -> Result<Player, Error> {
         let mut player = self.open_player(path)?;
         while each(&player.model)? && player.step() {}

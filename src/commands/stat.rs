@@ -1,4 +1,4 @@
-//! `stat` and `topo`: the machine as it is, printed.
+//! `stat`: prints the traffic of each interval.
 
 use std::io::{self, BufWriter, Write};
 
@@ -7,8 +7,7 @@ use super::interrupt::Interrupt;
 use super::session::Options;
 use super::setup::Setup;
 use super::{Error, is_read, say};
-use crate::driver::Signal;
-use crate::export::{Format, StatWriter, write_topo};
+use crate::export::{Format, StatWriter};
 use crate::model::Model;
 use crate::sample::Verdict;
 
@@ -65,35 +64,4 @@ pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8, Erro
     let closed = session.close();
     watched.and(if told { Ok(()) } else { closed.map_err(Error::Failed) })?;
     Ok(u8::from(told || setup.fail_on == FailOn::Warning && printer.slowness > 0))
-}
-
-pub fn topo(setup: &Setup, format: Format) -> Result<u8, Error> {
-    if !setup.loads.is_empty() {
-        return Err(Error::Usage(
-            "`topo` shows wiring, not traffic; use --load with `stat` or `bench`".into(),
-        ));
-    }
-    let ascii = setup.ascii.unwrap_or_else(|| !locale_is_unicode());
-    let print = |model: &Model| write_topo(&mut io::stdout().lock(), format, model, ascii);
-    if let Some(path) = setup.replay() {
-        let mut player = setup.open_player(path)?;
-        player.seek(player.span().1);
-        player.notices().iter().for_each(|notice| say(notice));
-        print(&player.model)?;
-    } else {
-        let mut session = setup.open_session(&setup.options, Signal::default())?;
-        session.next_frame();
-        let printed = print(&session.model);
-        session.close().map_err(Error::Failed)?;
-        printed?;
-    }
-    Ok(0)
-}
-
-fn locale_is_unicode() -> bool {
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .find(|value| !value.is_empty());
-    locale.is_some_and(|locale| locale.to_lowercase().replace('-', "").contains("utf8"))
 }

@@ -3,7 +3,7 @@
 use super::host_link::{NARROW_HOP, SLOW_LINK};
 use super::{Case, Finding, Severity, culprits, grouped, involved, names};
 use crate::bench::{median, probe};
-use crate::sample::{FailureKind, GpuId, Measurement, Place, Verdict};
+use crate::sample::{Experiment, FailureKind, GpuId, Measurement, Place, Verdict};
 use crate::units::{Rate, counted};
 
 pub(super) const DATA_LOSS: &str = "data-loss";
@@ -57,8 +57,7 @@ pub fn integrity(case: &mut Case<'_>) {
         .iter()
         .map(AsRef::as_ref)
         .filter(|result| {
-            &*result.experiment == crate::sample::Experiment::DOCTOR
-                || result.flow.verified == Some(false)
+            &*result.experiment == Experiment::DOCTOR || result.flow.verified == Some(false)
         })
         .chain(&own)
         .collect();

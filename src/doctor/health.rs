@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, Severity, grouped, known, names};
 use crate::model::Gpu;
-use crate::sample::{Fabric, GpuId, GpuStatus};
+use crate::sample::{Fabric, GpuId, GpuInfo, GpuStatus};
 use crate::units::{counted, rough_duration};
 
 pub(super) const FABRIC: &str = "fabric-not-ready";
@@ -93,7 +93,7 @@ pub fn fabric(case: &mut Case<'_>) {
     });
     // A Grace superchip on its own has links, but no fabric and so no manager for one.
     let may_have_fabric = |gpu: &Gpu| {
-        let switched = gpu.info.active_links().any(crate::sample::GpuInfo::is_switched);
+        let switched = gpu.info.active_links().any(GpuInfo::is_switched);
         switched
             || (gpu.frame.fabric.is_ok()
                 && gpu.info.c2c.is_none()

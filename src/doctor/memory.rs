@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Case, Finding, Severity, known, names};
 use crate::model::Gpu;
-use crate::sample::{GpuId, MigSlice};
+use crate::sample::{GpuId, MigSlice, Process};
 use crate::units::{Bytes, rough_duration};
 
 /// More than a driver that does not report its reserve takes for it.
@@ -30,7 +30,7 @@ pub fn orphaned(case: &mut Case<'_>) {
     };
     for (gpu, _) in case.each_of(|gpu| !gpu.info.mig, evidence) {
         // Listed by the driver for a few readings now, and not in procfs.
-        let is_dead = |process: &&crate::sample::Process| {
+        let is_dead = |process: &&Process| {
             process.identity.is_none()
                 && !model.is_own(process)
                 && gpu.track(process).is_some_and(|track| track.sizes().len() > 1)

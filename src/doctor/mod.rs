@@ -8,10 +8,15 @@ mod memory;
 mod nvlink;
 mod peers;
 
+use std::collections::BTreeSet;
+
 pub use finding::{Cause, Finding, NotChecked, Report, Severity};
 
 use crate::model::{Gpu, Model};
-use crate::sample::{DriverTrouble, Experiment, GpuId, GpuStatus, Keyword, Measurement, Reading};
+use crate::sample::{
+    DriverTrouble, Experiment, GpuId, GpuStatus, Keyword, Measurement, PcieLink, Reading,
+};
+use crate::units::{counted, ranges};
 
 /// What the user is told before test copies start.
 pub const ACTIVE_NOTICE: &str = "The active test copies data to, from and between the GPUs for a few \
@@ -128,15 +133,9 @@ fn known<T>(reading: Reading<T>) -> Result<T, String> {
 
 /// `GPU 3`, or `GPUs 0-3, 6`.
 fn names(gpus: &[GpuId]) -> String {
-    let mut indices: Vec<u32> = gpus.iter().map(|gpu| gpu.0).collect();
-    indices.sort_unstable();
-    indices.dedup();
-    let run = |run: &[u32]| match run {
-        [first, _, .., last] => format!("{first}-{last}"),
-        _ => run.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
-    };
-    let runs: Vec<String> = indices.chunk_by(|a, b| b - a == 1).map(run).collect();
-    format!("{} {}", if indices.len() == 1 { "GPU" } else { "GPUs" }, runs.join(", "))
+    let indices: BTreeSet<u32> = gpus.iter().map(|gpu| gpu.0).collect();
+    let noun = if indices.len() == 1 { "GPU" } else { "GPUs" };
+    format!("{noun} {}", ranges(indices).replace(',', ", "))
 }
 
 /// Groups by key, in order of first appearance, so that one cause gives one finding.
@@ -199,16 +198,12 @@ pub fn examine(model: &Model) -> Report {
 /// The report when the driver would not start.
 pub fn dead_driver(trouble: &DriverTrouble) -> Report {
     let device = |(bus, link): &(_, Option<_>)| {
-        link.map_or(format!("{bus}"), |link: crate::sample::PcieLink| format!("{bus} at {link}"))
+        link.map_or(format!("{bus}"), |link: PcieLink| format!("{bus} at {link}"))
     };
     let devices: Vec<String> = trouble.devices.iter().map(device).collect();
     let evidence = match devices.len() {
         0 => "sysfs shows no NVIDIA GPU.".to_owned(),
-        count => format!(
-            "sysfs shows {}: {}.",
-            crate::units::counted(count, "NVIDIA GPU"),
-            devices.join(", ")
-        ),
+        count => format!("sysfs shows {}: {}.", counted(count, "NVIDIA GPU"), devices.join(", ")),
     };
     Report {
         findings: vec![

@@ -3,6 +3,7 @@
 use super::{Case, Finding, Severity, known, names};
 use crate::bench::probe;
 use crate::model::Gpu;
+use crate::model::topology::why_no_nvlink;
 use crate::sample::{Basis, Duplex, GpuId, GpuInfo, LinkErrors, Missing, Process, Route, Verdict};
 use crate::units::{Bytes, Moment, Rate, rough_duration, whole};
 
@@ -207,7 +208,7 @@ pub fn unused(case: &mut Case<'_>) {
 }
 
 pub fn small_copies(case: &mut Case<'_>) {
-    if crate::model::topology::why_no_nvlink(&case.model.machine).is_some() {
+    if why_no_nvlink(&case.model.machine).is_some() {
         return;
     }
     let (small, large) = (case.measured(probe::SMALL), case.measured(probe::LARGE));

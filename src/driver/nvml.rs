@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::sample::{GpuId, Missing};
+use crate::sample::{GpuId, Missing, ProcessKind};
 
 /// An `nvmlReturn_t` other than success. A missing symbol is `FUNCTION_NOT_FOUND`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -177,11 +177,7 @@ pub trait Nvml: Send + Sync {
     fn label(&self, gpu: GpuId, which: Label) -> NvmlResult<String>;
     fn memory(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
     fn bar1(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
-    fn processes(
-        &self,
-        gpu: GpuId,
-        kind: crate::sample::ProcessKind,
-    ) -> NvmlResult<Vec<RawProcess>>;
+    fn processes(&self, gpu: GpuId, kind: ProcessKind) -> NvmlResult<Vec<RawProcess>>;
     /// One answer for each query, each with its own return code.
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>>;
     /// The legacy counter: 0 replays, 1 recoveries, 2 and 3 CRC errors.

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::field::{Field, object};
-use super::page::{Page, Table, or_blank, provenance};
+use super::page::{Page, or_blank, provenance};
+use super::table::Table;
 use super::{Format, bench_text, csv, gpu, result};
 use crate::bench::baseline::Change;
 use crate::model::Model;

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::page::{Page, Table, or_blank};
+use super::page::{Page, or_blank};
+use super::table::Table;
 use super::{flow, topo_text};
 use crate::model::Model;
-use crate::sample::{Basis, Conclusion, Expected, Experiment, Measurement, Text, Verdict};
+use crate::sample::spec::LoadSpec;
+use crate::sample::{Basis, Conclusion, Expected, Experiment, Measurement, Route, Text, Verdict};
 use crate::units::{Rate, counted, short_time};
 
 type Column = (&'static str, fn(&Measurement) -> Option<String>);
@@ -15,7 +17,10 @@ const COLUMNS: [Column; 17] = [
     ("case", |result| Some(result.case.to_string())),
     ("flow", |result| Some(result.flow.label())),
     (">size", |result| {
-        let size = result.flow.size.to_string();
+        let size = match &result.flow.spec {
+            LoadSpec::Alloc(alloc) => format!("{} x {}", alloc.count, result.flow.size),
+            LoadSpec::Copy(_) => result.flow.size.to_string(),
+        };
         Some(size).filter(|size| result.flow.size.0 > 0 && *size != *result.case)
     }),
     (">GB/s", |result| result.rate.map(rate)),
@@ -64,7 +69,9 @@ fn expected(range: Expected) -> String {
 
 fn route(result: &Measurement) -> Option<String> {
     result.flow.spec.as_copy()?;
-    let mark = if result.proof.basis == Basis::Counters { "" } else { "?" };
+    // A copy that stays in one memory has no other way to go.
+    let certain = result.proof.basis == Basis::Counters || result.proof.route == Route::Local;
+    let mark = if certain { "" } else { "?" };
     Some(format!("{}{mark}", result.proof.route))
 }
 

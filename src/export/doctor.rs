@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use super::field::{Field, object};
-use super::page::{Page, Table, or_blank, provenance, ranges, shown};
+use super::page::{Page, or_blank, provenance, shown};
+use super::table::Table;
 use super::{Format, bench_text, result, topo_text};
 use crate::doctor::{Cause, Finding, Report, Severity};
 use crate::model::{Gpu, Model};
 use crate::sample::{Duplex, Keyword, Missing, Reading, Source};
-use crate::units::{Rate, counted};
+use crate::units::{Rate, counted, ranges};
 
 /// `model` is `None` when the driver is dead.
 pub fn write_doctor(

@@ -15,6 +15,7 @@ mod prometheus;
 mod result;
 mod stat;
 mod stat_text;
+mod table;
 mod topo;
 mod topo_text;
 

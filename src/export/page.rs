@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthStr;
-
 use super::Format;
 use super::field::write_all;
+use super::table::{self, Table};
 use crate::sample::{Keyword, Missing, Reading, Source, Text};
 
 const WIDTH: usize = 80;
@@ -35,16 +34,6 @@ pub fn provenance(source: Source, simulated: bool) -> Option<&'static str> {
     }
 }
 
-/// Ascending numbers as `0-3,7`.
-pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
-    let numbers: Vec<u32> = numbers.into_iter().collect();
-    let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => or_blank(run.first()),
-    });
-    runs.collect::<Vec<_>>().join(",")
-}
-
 /// Keeps text from becoming markup, a link, a mention or a reference in a ticket.
 fn escaped(text: &str) -> String {
     let mut safe = String::new();
@@ -60,19 +49,6 @@ fn escaped(text: &str) -> String {
         }
     }
     safe.replace("://", "\\://").replace("www.", "www\\.")
-}
-
-/// A column's title starts with `>` if it holds figures, which go to the right.
-pub struct Table {
-    pub titles: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-}
-
-impl Table {
-    pub fn new(titles: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
-        let titles = titles.iter().map(|title| (*title).to_owned()).collect();
-        Self { titles, rows: rows.into_iter().collect() }
-    }
 }
 
 pub struct Page {
@@ -103,6 +79,12 @@ impl Page {
     fn line(&mut self, line: &str) {
         self.text.push_str(line.trim_end());
         self.text.push('\n');
+    }
+
+    fn lines(&mut self, lines: &[String]) {
+        for line in lines {
+            self.line(line);
+        }
     }
 
     pub fn gap(&mut self) {
@@ -141,18 +123,14 @@ impl Page {
     }
 
     fn wrapped(&mut self, indent: &str, text: &str) {
-        let mut line = String::new();
-        for word in self.safe(text).split_whitespace() {
-            if line.is_empty() {
-                line = format!("{indent}{word}");
-            } else if line.width() + 1 + word.width() > WIDTH {
-                self.line(&line);
-                line = format!("{indent}{indent}{word}");
-            } else {
-                line = format!("{line} {word}");
-            }
-        }
-        self.line(&line);
+        let (text, hanging) = (self.safe(text), indent.repeat(2));
+        // Commands and paths stay whole, so that they can be copied.
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(indent)
+            .subsequent_indent(&hanging)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        self.line(&textwrap::fill(text.trim(), options));
     }
 
     /// Lines whose spacing matters, made of the program's own words.
@@ -163,35 +141,17 @@ impl Page {
         }
     }
 
-    /// Columns that are empty in every row are left out.
     pub fn table(&mut self, table: &Table) {
-        let mut lines = vec![Vec::new(); table.rows.len() + 2];
-        for (index, title) in table.titles.iter().enumerate() {
-            let (title, right) = title.strip_prefix('>').map_or((&**title, false), |t| (t, true));
-            let cells = table.rows.iter().map(|row| self.safe(row.get(index).map_or("", |c| c)));
-            let mut cells: Vec<String> = cells.collect();
-            if cells.iter().all(String::is_empty) {
-                continue;
-            }
-            let rule = if right { "--:" } else { "---" };
-            cells.splice(..0, [self.safe(title), or_blank(self.markdown.then_some(rule))]);
-            let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
-            for (line, cell) in lines.iter_mut().zip(cells) {
-                let padding = " ".repeat(width - cell.width());
-                line.push(if right { padding + &cell } else { cell + &padding });
-            }
-        }
+        let mut columns = table.columns(|text| self.safe(text));
         if self.markdown {
             self.gap();
-            for line in lines.iter().filter(|line| !line.is_empty()) {
-                self.line(&format!("| {} |", line.join(" | ")));
-            }
+            self.lines(&table::markdown(&columns));
             self.gap();
         } else {
-            lines.remove(1);
-            let spacious = lines[0].join("  ").width() <= WIDTH;
-            for line in lines.iter().filter(|line| !line.is_empty()) {
-                self.line(&line.join(if spacious { "  " } else { " " }));
+            let shared = table::fold_to_fit(&mut columns, WIDTH);
+            self.lines(&table::plain(&columns, WIDTH));
+            if !shared.is_empty() {
+                self.item("in every row", &shared.join(", "));
             }
         }
     }
@@ -217,13 +177,21 @@ mod tests {
     }
 
     #[test]
-    fn outside_text_cannot_become_markdown() {
-        assert!(drawn(Format::Markdown).contains("| a\\|&lt;b&gt;? |  1.5 |"));
-        assert_eq!(escaped("[x](http://a) @b"), "\\[x\\](http\\://a) @&#8288;b");
+    fn a_table_too_wide_gives_up_its_widest_unvarying_column() {
+        let (long, other) = ("n".repeat(40), "o".repeat(38));
+        let rows =
+            ["0", "1"].map(|id| vec![id.into(), long.clone(), "x16".into(), other.clone() + id]);
+        let mut page = Page::new(Format::Table);
+        page.table(&Table::new(&[">gpu", "name", "link", "bus"], rows));
+        let expected = format!(
+            "gpu  link  bus\n  0  x16   {other}0\n  1  x16   {other}1\n  in every row: name {long}\n"
+        );
+        assert_eq!(page.text, expected);
     }
 
     #[test]
-    fn runs_of_numbers_are_folded() {
-        assert_eq!(ranges([0, 1, 2, 5, 7, 8, u32::MAX]), "0-2,5,7-8,4294967295");
+    fn outside_text_cannot_become_markdown() {
+        assert!(drawn(Format::Markdown).contains("| a\\|&lt;b&gt;? |  1.5 |"));
+        assert_eq!(escaped("[x](http://a) @b"), "\\[x\\](http\\://a) @&#8288;b");
     }
 }

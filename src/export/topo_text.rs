@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::gpu;
-use super::page::{Page, Table, or_blank, ranges, shown};
+use super::page::{Page, or_blank, shown};
+use super::table::Table;
 use crate::model::topology::{self, Branch, BranchKind, Pair};
 use crate::model::{Gpu, Model};
 use crate::sample::{FarEnd, GpuId, LinkInfo, Missing, PeerAccess, Place, Route};
-use crate::units::{Rate, counted};
+use crate::units::{Rate, counted, ranges};
 
 const LABELS: [(&str, &str); 6] = [
     ("NV", "NV# = that many NVLinks"),
@@ -69,7 +70,7 @@ pub fn gpus(page: &mut Page, model: &Model) {
 
 /// A row and a column for each place.
 pub fn grid(places: &[Place], cell: impl Fn(Place, Place) -> String) -> Table {
-    // Numbers alone keep sixteen GPUs within a terminal.
+    // Numbers alone keep the grid of sixteen GPUs narrow.
     let title = |place: &Place| match place.gpu().filter(|_| places.len() > 10) {
         Some(id) => format!(">{}", id.0),
         None => format!(">{place}"),

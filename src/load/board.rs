@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::cell::{Allowance, Flow, FlowCell, Sample, new_flow};
 use super::{MAX_FLOWS, Request};
 use crate::driver::cuda::poisons;
 use crate::driver::{Clock, Signal};
@@ -17,14 +18,6 @@ use crate::units::{Bytes, Moment};
 /// A load that ended well stays listed this long. A failed one stays until it is dismissed.
 const LINGER: Duration = Duration::from_secs(5);
 const KEPT_FAILURES: usize = 8;
-
-/// Some operations of a test, timed by the device where they ran there.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub ended: Moment,
-    pub time: Duration,
-    pub operations: u64,
-}
 
 /// What a load's threads are told.
 pub struct Order {
@@ -41,37 +34,6 @@ impl Order {
     pub fn is_stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
     }
-}
-
-/// How much longer a thread may stay silent, and what it is doing.
-type Allowance = Option<(Duration, &'static str)>;
-
-pub struct FlowCell {
-    pub status: FlowStatus,
-    pub samples: Vec<Sample>,
-    pub allowance: Allowance,
-    /// When the work that it is waiting for should be done.
-    pub due: Moment,
-    /// How many other flows of ours use one of its GPUs.
-    pub rivals: usize,
-    /// Set while a paced flow rests: the moment at which its running time began.
-    pub resting_from: Option<Moment>,
-    /// Memory that it holds now, on the host (`None`) and on GPUs.
-    pub held: Vec<(Option<GpuId>, Bytes)>,
-}
-
-pub type Flow = Arc<Mutex<FlowCell>>;
-
-pub fn new_flow(status: FlowStatus) -> Flow {
-    Arc::new(Mutex::new(FlowCell {
-        status,
-        samples: Vec::new(),
-        allowance: None,
-        due: Moment::NEVER,
-        rivals: 0,
-        resting_from: None,
-        held: Vec::new(),
-    }))
 }
 
 struct Entry {
@@ -311,12 +273,6 @@ impl Board {
             cuda_order: state.facts.cuda_order.clone(),
             disabled: state.disabled.clone(),
         }
-    }
-}
-
-impl FlowCell {
-    pub fn held_at(&self, place: Option<GpuId>) -> Bytes {
-        self.held.iter().filter(|held| held.0 == place).map(|held| held.1).sum()
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::devices::Devices;
 use super::supervisor::Running;
+use crate::driver::nvml::NvmlError;
 use crate::driver::{Host, read_kib_field};
 use crate::sample::{Failure, GpuId};
 use crate::units::Bytes;
@@ -69,10 +70,9 @@ impl Budget {
                     .and_then(|()| cuda.free_memory())
                     .map_err(|error| error.during(&format!("cannot read {gpu}'s free memory")))?
             };
-            if reported.map_or_else(
-                |error| error == crate::driver::nvml::NvmlError::NOT_SUPPORTED,
-                |memory| memory.total == 0,
-            ) {
+            if reported
+                .map_or_else(|error| error == NvmlError::NOT_SUPPORTED, |memory| memory.total == 0)
+            {
                 budget.sharing.push(gpu);
                 budget
                     .allowances

@@ -8,7 +8,7 @@ use crate::driver::Drivers;
 use crate::driver::cuda::{Context, CudaError, Module, Ordinal};
 use crate::driver::nvml::RawProcess;
 use crate::sample::{Failure, FailureKind, GpuId, Machine, ProcessKind};
-use crate::units::{Bytes, Moment};
+use crate::units::{Bytes, Moment, narrow};
 
 /// A GPU that a flow can work on.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ impl Devices {
 
     pub fn ordinal(&self, gpu: GpuId) -> Result<Ordinal, Failure> {
         let position = self.order.iter().position(|id| *id == Some(gpu));
-        position.map(|position| Ordinal(crate::units::narrow(position))).ok_or_else(|| {
+        position.map(|position| Ordinal(narrow(position))).ok_or_else(|| {
             Failure::refused(format!("CUDA does not show {gpu}; check CUDA_VISIBLE_DEVICES"))
         })
     }

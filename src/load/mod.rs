@@ -4,6 +4,7 @@
 mod board;
 mod budget;
 mod busy;
+mod cell;
 mod devices;
 mod flow;
 mod peers;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use board::Sample;
+pub use cell::Sample;
 
 use self::board::Board;
 use self::supervisor::{Command, Supervisor};

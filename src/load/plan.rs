@@ -10,8 +10,8 @@ use super::supervisor::Running;
 use super::{MAX_FLOWS, Request, busy};
 use crate::driver::cuda::Module;
 use crate::sample::spec::{AllocSpec, Allocator, CopySpec, Engine, HostMemory, LoadSpec, Peer};
-use crate::sample::{Failure, GpuId, Machine, NumaNode, Place, Route};
-use crate::units::Bytes;
+use crate::sample::{Failure, FailureKind, GpuId, GpuInfo, Machine, NumaNode, Place, Route};
+use crate::units::{Bytes, counted};
 
 const DEFAULT_SIZE: Bytes = Bytes::mib(64);
 /// Well above any GPU's cache.
@@ -120,7 +120,7 @@ pub fn make(
                     });
                     (route, refusal)
                 }
-                _ => (info.map_or(Route::Unknown, crate::sample::GpuInfo::host_route), None),
+                _ => (info.map_or(Route::Unknown, GpuInfo::host_route), None),
             };
         let needs = needs(spec, from, to, size, scratch);
         let placement = match (copy.map(|copy| copy.numa), &node) {
@@ -165,10 +165,7 @@ fn resolve(
     if let Some(gpu) =
         named.iter().find(|gpu| machine.gpu(**gpu).is_some_and(|gpu| gpu.uuid.is_none()))
     {
-        return Err(Failure::new(
-            crate::sample::FailureKind::Driver,
-            format!("{gpu} is not answering"),
-        ));
+        return Err(Failure::new(FailureKind::Driver, format!("{gpu} is not answering")));
     }
     if spec.single_pair() != Some((Place::Host, Place::Host)) {
         devices.start(machine)?;
@@ -179,7 +176,7 @@ fn resolve(
     Some(spec.flows(&usable)).filter(|flows| !flows.is_empty()).ok_or_else(|| {
         Failure::refused(format!(
             "{spec} has no flows, since CUDA shows {} of those being watched",
-            crate::units::counted(usable.len(), "GPU")
+            counted(usable.len(), "GPU")
         ))
     })
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::board::{Board, Flow, Order, new_flow};
+use super::board::{Board, Order};
+use super::cell::{Flow, new_flow};
 use super::devices::Devices;
 use super::flow::{self, Task};
 use super::peers::Peers;

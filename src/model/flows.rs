@@ -2,7 +2,8 @@
 
 use super::{Gpu, Model, Observation, Sent, judge, prove};
 use crate::sample::{
-    FarEnd, FlowState, FlowStatus, GpuId, Judgement, Machine, Missing, Place, Proof, Reading,
+    Duplex, FarEnd, FlowState, FlowStatus, GpuId, Judgement, Machine, Missing, Place, Proof,
+    Reading,
 };
 use crate::units::Rate;
 
@@ -116,7 +117,7 @@ impl Model {
     }
 
     /// PCIe traffic summed over `gpus`, and whether one of them is missing from the sum.
-    pub fn host_traffic_of(&self, gpus: &[GpuId]) -> (Reading<crate::sample::Duplex<Rate>>, bool) {
+    pub fn host_traffic_of(&self, gpus: &[GpuId]) -> (Reading<Duplex<Rate>>, bool) {
         let parts: Vec<_> = gpus
             .iter()
             .map(|id| self.gpu(*id).map_or(Err(Missing::Gap), |gpu| gpu.traffic.host))

@@ -1,6 +1,9 @@
 //! Rates from two frames' totals. Each counter is divided by its own covered time.
 
-use crate::sample::{Duplex, GpuFrame, GpuInfo, LinkState, Missing, Reading, Totals};
+use crate::sample::{
+    Duplex, GpuFrame, GpuInfo, HostTraffic, LinkFrame, LinkState, Missing, Reading, Totals,
+    TrafficSource,
+};
 use crate::units::Rate;
 
 type Rates = Reading<Duplex<Rate>>;
@@ -38,13 +41,12 @@ impl Traffic {
         later: &GpuFrame,
         held: Option<&Self>,
     ) -> Self {
-        let host_totals =
-            |frame: &GpuFrame| frame.host_traffic.map(crate::sample::HostTraffic::combined);
+        let host_totals = |frame: &GpuFrame| frame.host_traffic.map(HostTraffic::combined);
         let estimated = later.host_traffic.is_ok_and(|now| {
-            now.source == crate::sample::TrafficSource::Window
+            now.source == TrafficSource::Window
                 || earlier.host_traffic.is_ok_and(|before| before.estimated != now.estimated)
         });
-        let link_rates = |(index, link): (usize, &crate::sample::LinkFrame)| {
+        let link_rates = |(index, link): (usize, &LinkFrame)| {
             let before = earlier.links.get(index).filter(|before| before.link == link.link);
             let before = before.map_or(Err(Missing::Gap), |before| before.traffic);
             (link.link, rates(before, link.traffic, held.map(|held| held.link(link.link))))

@@ -18,6 +18,7 @@ mod trouble;
 
 use std::sync::Arc;
 
+use crate::units::Moment;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Event, EventKind};
@@ -55,7 +56,7 @@ pub enum Record {
 
 impl Record {
     /// When it happened. A machine's description has no time.
-    pub fn at(&self) -> Option<crate::units::Moment> {
+    pub fn at(&self) -> Option<Moment> {
         match self {
             Self::Machine(_) => None,
             Self::Frame(frame) => Some(frame.at),

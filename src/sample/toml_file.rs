@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use crate::units::Bytes;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -17,7 +18,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
     if bytes.len() as u64 > limit {
-        return Err(format!("the file is larger than the limit of {}", crate::units::Bytes(limit)));
+        return Err(format!("the file is larger than the limit of {}", Bytes(limit)));
     }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Simulator;
-use crate::driver::nvml::{RawMemory, RawProcess};
-use crate::sample::PoolUse;
+use crate::driver::Address;
+use crate::driver::cuda::{Context, Event, Module, Physical, Pool, Stream};
+use crate::driver::nvml::{GpmSample, RawMemory, RawProcess};
+use crate::sample::{NodeId, PoolUse};
 use crate::units::{Bytes, Moment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,19 +106,19 @@ absurd! {
         reserved: ALL_ONES,
         reserved_peak: ALL_ONES,
     },
-    crate::sample::NodeId => Self(u32::MAX),
+    NodeId => Self(u32::MAX),
 }
 
 impl Answer for () {}
 impl Answer for bool {}
-impl Answer for crate::driver::Address {}
-impl Answer for crate::driver::nvml::GpmSample {}
-impl Answer for crate::driver::cuda::Context {}
-impl Answer for crate::driver::cuda::Stream {}
-impl Answer for crate::driver::cuda::Event {}
-impl Answer for crate::driver::cuda::Module {}
-impl Answer for crate::driver::cuda::Pool {}
-impl Answer for crate::driver::cuda::Physical {}
+impl Answer for Address {}
+impl Answer for GpmSample {}
+impl Answer for Context {}
+impl Answer for Stream {}
+impl Answer for Event {}
+impl Answer for Module {}
+impl Answer for Pool {}
+impl Answer for Physical {}
 
 impl<T: Answer> Answer for Vec<T> {
     fn absurd(self) -> Self {

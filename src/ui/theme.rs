@@ -108,6 +108,11 @@ pub struct Theme {
 }
 
 impl Theme {
+    /// For the terminal that this process was started in.
+    pub fn here(color: ColorChoice, ascii: Option<bool>) -> Self {
+        Self::detect(color, ascii, &|name| std::env::var(name).ok())
+    }
+
     /// Goes by the environment alone: asking the terminal would mean waiting for its answer.
     pub fn detect(
         color: ColorChoice,

@@ -7,7 +7,7 @@ use crate::doctor::Severity;
 use crate::sample::{
     Basis, GpuId, Judgement, Machine, Missing, Place, Process, Proof, Reading, Route, Verdict,
 };
-use crate::units::{Bytes, Moment, Rate};
+use crate::units::{Bytes, Moment, Rate, ranges};
 
 pub type Phrase = (String, Ink);
 
@@ -79,11 +79,13 @@ pub fn route_name(route: Route) -> &'static str {
 }
 
 pub fn proved_route(proof: &Proof) -> Phrase {
-    let basis = match proof.basis {
-        Basis::Counters => "proved",
-        Basis::Configured => "as set",
+    let basis = match (proof.basis, proof.route) {
+        (Basis::Counters, _) => ", proved",
+        // It has no other way to go.
+        (Basis::Configured, Route::Local) => "",
+        (Basis::Configured, _) => ", as set",
     };
-    phrase(format!("{}, {basis}", route_name(proof.route)), route_role(proof.route))
+    phrase(format!("{}{basis}", route_name(proof.route)), route_role(proof.route))
 }
 
 /// The route and how it is known, as part of a sentence.
@@ -127,13 +129,11 @@ pub fn severity(severity: Severity) -> (&'static str, Role) {
 
 /// `gpu0-3,5`.
 pub fn gpu_list(gpus: &[GpuId]) -> String {
-    let run = |run: &[GpuId]| match run {
-        [first, .., last] => format!("{}-{}", first.0, last.0),
-        _ => run[0].0.to_string(),
-    };
-    let runs: Vec<String> =
-        gpus.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0)).map(run).collect();
-    if runs.is_empty() { String::new() } else { format!("gpu{}", runs.join(",")) }
+    if gpus.is_empty() {
+        String::new()
+    } else {
+        format!("gpu{}", ranges(gpus.iter().map(|gpu| gpu.0)))
+    }
 }
 
 /// A matrix's heading for a place: `3` or `host`.

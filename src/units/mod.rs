@@ -44,6 +44,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// Ascending numbers as `0-3,7`.
+pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
+    let numbers: Vec<u32> = numbers.into_iter().collect();
+    let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}
+
 /// Splits `1.5 GiB` into its number and its unit, with spaces removed.
 fn split_quantity(text: &str) -> Option<(String, String)> {
     let compact: String = text.chars().filter(|c| !c.is_whitespace()).collect();
@@ -67,4 +77,14 @@ fn exact(value: u64, units: &[(u64, &str)]) -> String {
     let fits = units.iter().find(|(factor, _)| value >= *factor && value.is_multiple_of(*factor));
     let (factor, name) = fits.or(units.last()).copied().unwrap_or((1, ""));
     format!("{}{name}", value / factor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_of_numbers_are_folded() {
+        assert_eq!(ranges([0, 1, 2, 5, 7, 8, u32::MAX]), "0-2,5,7-8,4294967295");
+    }
 }

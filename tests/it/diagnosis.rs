@@ -198,7 +198,7 @@ fn links_that_are_down() {
         "nvlink-down",
         Fault,
         &[5],
-        &["0 of its 18", "all are up on GPUs 0-4, 6, 7"],
+        &["0 of its 18", "all are up on GPUs 0-4, 6-7"],
     );
     expect(
         &down("dgx1-v100", "gpus = [3]; links = [0, 5]"),

@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use super::live::Live;
 use super::playback::Playing;
 use super::{Feed, Settings};
+use crate::bench::applies;
 use crate::doctor::{self, Report};
 use crate::driver::{Clock, Mailbox, Signal};
 use crate::model::Model;
@@ -42,7 +43,7 @@ impl Source {
     }
 
     fn view<'a>(&'a self, report: &'a Report, status: &'a Status) -> Option<View<'a>> {
-        Some(View { model: self.model()?, report, status, applies: crate::bench::applies })
+        Some(View { model: self.model()?, report, status, applies })
     }
 }
 

@@ -35,7 +35,6 @@ pub enum Feed {
 }
 
 #[derive(Clone, Debug, Default)]
-
 pub struct Settings {
     /// `None` leaves it to the locale and the terminal.
     pub ascii: Option<bool>,
@@ -68,7 +67,7 @@ pub fn run(
         opened.send(Err(Error::Io(error)));
     }
 
-    let theme = Theme::detect(settings.color, settings.ascii, &|name| std::env::var(name).ok());
+    let theme = Theme::here(settings.color, settings.ascii);
     let controller = Controller::new(theme, settings, Arc::clone(&clock), &signal);
     let mut dashboard = Dashboard { clock, controller, terminal, notifications, opened, panics };
     let outcome = catch_unwind(AssertUnwindSafe(|| dashboard.serve())).unwrap_or_else(|_| {

@@ -12,7 +12,7 @@ use nvml_wrapper_sys::bindings::{
 use super::regions::{as_number, as_pointer};
 use crate::driver::nvml::{FieldQuery, NvmlError, NvmlResult, RawMemory, RawProcess};
 use crate::sample::ProcessKind;
-use crate::units::narrow;
+use crate::units::{narrow, whole};
 
 type Gpu = Device<'static>;
 
@@ -204,7 +204,7 @@ fn field_value(field: &nvmlFieldValue_t) -> NvmlResult<u64> {
     // SAFETY: the union started as zeroes, and every member is a number, valid for any bits.
     let value = unsafe {
         match field.valueType {
-            0 => Some(field.value.dVal).filter(|value| *value >= 0.0).map(crate::units::whole),
+            0 => Some(field.value.dVal).filter(|value| *value >= 0.0).map(whole),
             1 => Some(field.value.uiVal.into()),
             // `unsigned long` has 64 bits on every Linux that NVIDIA's driver supports.
             2 | 3 => Some(field.value.ullVal),

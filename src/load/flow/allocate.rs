@@ -9,9 +9,9 @@ use super::rig::{Lane, Rig};
 use super::{Doing, Gate, Step};
 use crate::driver::cuda::{CudaResult, Event, Pool};
 use crate::driver::{Address, Content};
-use crate::load::board::Sample;
+use crate::load::cell::Sample;
 use crate::sample::spec::{AllocSpec, Allocator, HostMemory, Keep, LoadSpec};
-use crate::sample::{AllocStats, Failure};
+use crate::sample::{AllocStats, Failure, PoolUse};
 use crate::units::{Bytes, Moment, Rate};
 
 /// Between cycles, so that a monitor mostly sees what a pool keeps rather than what it uses.
@@ -245,7 +245,7 @@ impl<'a> Cycler<'a> {
         Ok(())
     }
 
-    fn pool_use(&self) -> Step<Option<crate::sample::PoolUse>> {
+    fn pool_use(&self) -> Step<Option<PoolUse>> {
         let Method::Pool(pool) = self.method else { return Ok(None) };
         self.rig.cuda().pool_use(pool).map(Some).doing("cannot read the pool's use")
     }

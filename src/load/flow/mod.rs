@@ -15,10 +15,12 @@ use std::time::Duration;
 
 use self::copier::Copier;
 use self::rig::Rig;
-use super::board::{Board, Flow, Order, Sample};
+use super::board::{Board, Order};
+use super::cell::{Flow, Sample};
 use super::plan::FlowPlan;
 use super::spares::Spares;
 use super::supervisor::panicked;
+use crate::driver::cuda::CudaResult;
 use crate::driver::{Drivers, parse_cpu_list};
 use crate::sample::spec::{CopySpec, Lifetime, LoadSpec};
 use crate::sample::{Failure, FailureKind, FlowState};
@@ -50,7 +52,7 @@ trait Doing<T> {
     fn doing(self, what: &str) -> Step<T>;
 }
 
-impl<T> Doing<T> for crate::driver::cuda::CudaResult<T> {
+impl<T> Doing<T> for CudaResult<T> {
     fn doing(self, what: &str) -> Step<T> {
         self.map_err(|error| error.during(what).into())
     }

@@ -11,7 +11,7 @@ use super::copier::{CHASE_STEPS, COPYING, Copier, Work};
 use super::pace::{Next, Pace};
 use super::{Doing, Step, Task, verify};
 use crate::driver::cuda::Event;
-use crate::load::board::Sample;
+use crate::load::cell::Sample;
 use crate::units::{Bytes, Moment, Rate, narrow};
 
 /// Long enough that a wake-up for each costs little, short enough that a stop is prompt.

@@ -26,7 +26,7 @@ pub use streams::{Effect, Queue, Work};
 use super::plan::{Defect, Plan};
 use crate::driver::cuda::{Context, CudaError, Stream};
 use crate::sample::NodeId;
-use crate::units::Moment;
+use crate::units::{Moment, Rate};
 use sharing::Flow;
 
 /// What the system and CUDA keep for each thread.
@@ -121,7 +121,7 @@ impl World {
 
     fn follow_jobs(&mut self) {
         let (demands, next_change) = self.jobs.demands(&self.plan, self.now);
-        let flow = |(leg, rate): (Leg, crate::units::Rate)| Flow::new(self.network.path(leg), rate);
+        let flow = |(leg, rate): (Leg, Rate)| Flow::new(self.network.path(leg), rate);
         self.job_flows = demands.into_iter().map(flow).collect();
         self.next_job_change = next_change;
         self.unshared = true;

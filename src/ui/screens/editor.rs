@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::Scene;
+use crate::sample::Text;
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, around, centered, framed};
 use crate::ui::state::editor::{Editor, Section};
@@ -81,7 +82,7 @@ fn spec(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, editor: &Editor)
                 Role::Good,
             )
         }
-        Err(why) => ("✗", crate::sample::Text::from(why).to_string(), Role::Warning),
+        Err(why) => ("✗", Text::from(why).to_string(), Role::Warning),
     };
     let mut page = Document::new(inside.width);
     page.hanging((format!(" {sign} "), role.into()), &(text, role.into())).draw(canvas, inside);

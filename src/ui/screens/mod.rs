@@ -16,6 +16,7 @@ use super::theme::Role;
 use super::view::View;
 use super::widgets::{Canvas, Document};
 use crate::model::{Gpu, Model};
+use crate::units::narrow;
 
 /// What every pane is drawn from.
 #[derive(Clone, Copy)]
@@ -71,7 +72,7 @@ pub fn draw(canvas: &mut Canvas<'_>, state: &State, view: Option<View<'_>>) {
 
 fn message(canvas: &mut Canvas<'_>, text: &str) {
     let window = canvas.buffer.area;
-    let width = window.width.min(crate::units::narrow(text.len()));
+    let width = window.width.min(narrow(text.len()));
     let mut page = Document::new(width);
     page.paragraph(text, Role::Text);
     page.draw(canvas, centered(window, width, page.height()));

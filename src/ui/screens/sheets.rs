@@ -11,6 +11,7 @@ use crate::ui::state::{Question, Sheet, Tab};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::ui::words::phrase;
+use crate::units::narrow;
 
 const WIDTH: u16 = 80;
 
@@ -64,7 +65,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, sheet: Sheet,
         }
     };
     let height = pages.iter().map(Document::height).max().unwrap_or(0).saturating_add(2);
-    let panel = centered(area, width * crate::units::narrow::<u16>(pages.len()), height);
+    let panel = centered(area, width * narrow::<u16>(pages.len()), height);
     canvas.clear(panel);
     let inside = canvas.titled(panel, &title, Role::Key, "");
     for (column, page) in side_by_side(inside, pages.len()).zip(&pages) {

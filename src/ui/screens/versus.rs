@@ -7,12 +7,12 @@ use super::traffic::charts;
 use super::traffic::gpus::meter;
 use crate::model::topology;
 use crate::sample::{FlowState, Keyword, Measurement, PeerAccess, Route};
-use crate::ui::layout::Cut;
+use crate::ui::layout::{Cut, centered};
 use crate::ui::state::versus::{Contest, Versus};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document, big};
 use crate::ui::words::{self, Phrase, phrase};
-use crate::units::{Bytes, Rate, short_time};
+use crate::units::{Bytes, Rate, figure, narrow, short_time};
 
 const SHIPMENT: Bytes = Bytes(100_000_000_000);
 
@@ -186,7 +186,7 @@ fn large(canvas: &mut Canvas<'_>, mut area: Rect, figure: &str, role: Role, line
     area.cut_left(1);
     let width = big::figure(canvas, area, figure, role.bold());
     area.cut_left(width);
-    let first = area.height.saturating_sub(crate::units::narrow(lines.len())).div_ceil(2);
+    let first = area.height.saturating_sub(narrow(lines.len())).div_ceil(2);
     for (row, line) in (first..).zip(lines) {
         canvas.row(area, row).say(line);
     }
@@ -200,10 +200,9 @@ fn factor(canvas: &mut Canvas<'_>, area: Rect, sides: &[Side<'_>; 2]) {
         if first >= second { (0, 1, first / second) } else { (1, 0, second / first) };
     let sentence =
         format!(" {} is {ratio:.1} times as fast as {}", sides[winner].name, sides[loser].name);
-    let width =
-        crate::units::narrow::<u16>(sentence.len()) + if area.height >= 5 { 38 } else { 20 };
-    let area = crate::ui::layout::centered(area, width, area.height);
-    let figure = format!("{}x", crate::units::figure(ratio));
+    let width = narrow::<u16>(sentence.len()) + if area.height >= 5 { 38 } else { 20 };
+    let area = centered(area, width, area.height);
+    let figure = format!("{}x", figure(ratio));
     large(canvas, area, &figure, sides[winner].role, &[phrase(sentence, Role::Text.bold())]);
 }
 

@@ -7,7 +7,7 @@ use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
 use crate::ui::words::{self, Phrase, phrase};
-use crate::units::{narrow, short_time};
+use crate::units::{Rate, narrow, short_time};
 
 type ResultColumn<'a> = Column<'a, &'a Measurement>;
 
@@ -26,10 +26,7 @@ pub fn draw(
         .filter(|result| result.rate.is_none())
         .filter_map(|result| result.seconds_per_op)
         .fold(0.0, f64::max);
-    let fastest = results
-        .iter()
-        .filter_map(|result| result.rate)
-        .fold(crate::units::Rate::ZERO, crate::units::Rate::max);
+    let fastest = results.iter().filter_map(|result| result.rate).fold(Rate::ZERO, Rate::max);
     let bar = move |pen: &mut Pen<'_>, result: &&Measurement| match (
         &result.flow.failure,
         result.rate,

@@ -13,6 +13,7 @@ use crate::ui::layout::{Cut, TALL, VERY_WIDE, around, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::ui::words::{Phrase, phrase};
+use crate::units::narrow;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let experiment = Experiment::ALL[scene.state.experiment];
@@ -89,11 +90,7 @@ fn sign(scene: Scene<'_>, experiment: Experiment) -> (&'static str, Role) {
 fn list(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, described: bool) {
     let mut inside = canvas.panel(panel, "Experiments", Role::Text.bold());
     let count = Experiment::ALL.len();
-    let each = if described {
-        (inside.height / crate::units::narrow::<u16>(count)).clamp(1, 3)
-    } else {
-        1
-    };
+    let each = if described { (inside.height / narrow::<u16>(count)).clamp(1, 3) } else { 1 };
     let shown = around(scene.state.experiment, count, inside.height / each);
     canvas.position(panel, &shown, count);
     for index in shown {

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use crate::model::topology::{self, Branch, BranchKind};
-use crate::sample::{Duplex, Missing};
+use crate::sample::{Duplex, Missing, PcieLink};
 use crate::ui::layout::{around, framed};
 use crate::ui::screens::Scene;
 use crate::ui::screens::traffic::gpus::meter;
@@ -47,11 +47,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
             let mark = words::qualifier(below.clone().any(|gpu| gpu.traffic.estimated), partial);
             let ceiling = match (&row.branch.kind, below.next()) {
                 (BranchKind::Gpu(_), Some(gpu)) => gpu.host_ceiling(),
-                _ => row
-                    .branch
-                    .link
-                    .map(crate::sample::PcieLink::ceiling)
-                    .ok_or(Missing::Unsupported),
+                _ => row.branch.link.map(PcieLink::ceiling).ok_or(Missing::Unsupported),
             };
             meter(pen, mark, rates.map(side), ceiling, Role::Pcie);
         };

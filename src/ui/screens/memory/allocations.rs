@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use crate::model::FlowView;
-use crate::sample::spec::{Allocator, LoadSpec};
+use crate::sample::spec::{Allocator, Keep, LoadSpec};
 use crate::sample::{AllocStats, Missing, PoolUse};
 use crate::ui::keymap::Action;
 use crate::ui::layout::framed;
@@ -85,9 +85,7 @@ fn title(flow: &FlowView) -> String {
 fn threshold(flow: &FlowView) -> String {
     match &flow.status.spec {
         LoadSpec::Alloc(alloc) if alloc.allocator != Allocator::Pool => String::new(),
-        LoadSpec::Alloc(alloc) if alloc.keep == crate::sample::spec::Keep::ALL => {
-            alloc.keep.to_string()
-        }
+        LoadSpec::Alloc(alloc) if alloc.keep == Keep::ALL => alloc.keep.to_string(),
         LoadSpec::Alloc(alloc) => alloc.keep.0.to_string(),
         LoadSpec::Copy(_) => String::new(),
     }

@@ -9,6 +9,7 @@ use ratatui::layout::Rect;
 
 use super::Scene;
 use crate::sample::EventKind;
+use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, TALL, VERY_WIDE, WIDE, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
@@ -33,7 +34,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     account::write(&mut page, scene);
     page.draw(canvas, inside);
     if page.height() > inside.height {
-        canvas.hints(panel, &[(crate::ui::keymap::Action::MemoryDetail, "more")]);
+        canvas.hints(panel, &[(Action::MemoryDetail, "more")]);
     }
     // Few GPUs leave room under their bars for the log.
     let log_on_top = top.height >= framed(gpus) + 4;

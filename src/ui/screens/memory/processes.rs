@@ -90,7 +90,7 @@ fn columns<'a>(scene: Scene<'a>, rows: &[Row<'a>]) -> Vec<Column<'a, Row<'a>>> {
             known(row.track.map(|track| words::mebibytes(track.peak)))
         })
         .rank(4),
-        Column::number("a minute", 9, change).rank(2),
+        Column::number("per min", 9, change).rank(2),
         Column::new("trend", 8, trend).up_to(12).rank(3),
         Column::number("RSS", 8, |row: &Row<'_>| known(row.process.resident)).rank(5),
     ];
