@@ -193,7 +193,8 @@ def beside_nvbandwidth(bench: Bench) -> None:
         results, our_time = bench.json("bench", "quick")
         times.append((our_time, their_time))
         theirs.append(figures + nvbandwidth(bench, kernels)[0])
-        specs = (f"{ends},engine=kernel" for ends in ("host:0", "0:host"))
+        # 512 MiB is nvbandwidth's size.
+        specs = (f"{ends},engine=kernel,size=512MiB" for ends in ("host:0", "0:host"))
         by_kernel = [rates(bench.json("bench", "--load", spec)[0])[0] for spec in specs]
         ours.append(rates(results) + by_kernel)
     for index, name in enumerate(quick + kernels):
