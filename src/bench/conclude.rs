@@ -174,7 +174,8 @@ fn route(all: &Results<'_>, machine: &Machine) -> Option<String> {
             .unwrap_or(PeerAccess::Refused)
             .reason();
         return Some(format!(
-            "There is no NVLink ({no_nvlink}) and no peer access ({reason}), so {} is staged through the host at {off}; `matrix` and `memory` compare what this machine has.",
+            "There is no NVLink ({no_nvlink}) and no peer access ({reason}), so {} is staged \
+             through the host at {off}; `matrix` and `memory` compare what this machine has.",
             staged.flow.label()
         ));
     };
@@ -185,7 +186,8 @@ fn route(all: &Results<'_>, machine: &Machine) -> Option<String> {
         format!("There is no NVLink ({no_nvlink}); direct PCIe")
     };
     Some(format!(
-        "{subject} carries {} at {on}, {:.1} times the {off} through the host: 100 GB in {} against {}.",
+        "{subject} carries {} at {on}, {:.1} times the {off} through the host: 100 GB in {} \
+         against {}.",
         direct.flow.label(),
         on / off,
         short_time(on.time_for(job)),
@@ -209,7 +211,8 @@ fn sizes(all: &Results<'_>) -> Option<String> {
         format!("; to a peer it costs {cost}, and {knee} reaches 90% of {peak}")
     });
     Some(format!(
-        "A copy into the GPU costs {cost} whatever its size, and {knee} reaches 90% of the best {peak}{}.",
+        "A copy into the GPU costs {cost} whatever its size, and {knee} reaches 90% of the best \
+         {peak}{}.",
         peer.unwrap_or_default()
     ))
 }
@@ -241,7 +244,9 @@ fn first_touch(all: &Results<'_>) -> Option<String> {
     let (on_host, from_gpu) = (all.filter(|result| result.from == Place::Host), all.outbound());
     let (fresh, touched) = (from_gpu.case("untouched").rate()?, from_gpu.case("touched").rate()?);
     Some(format!(
-        "The kernel supplies each page at its first write, so a copy from the GPU reaches {fresh} into fresh memory, {touched} once it is touched and {} pinned; a host memcpy differs {:.1}-fold in the same way.",
+        "The kernel supplies each page at its first write, so a copy from the GPU reaches {fresh} \
+         into fresh memory, {touched} once it is touched and {} pinned; a host memcpy differs \
+         {:.1}-fold in the same way.",
         from_gpu.case("pinned").rate()?,
         on_host.case("touched").rate()? / on_host.case("untouched").rate()?
     ))
@@ -257,7 +262,8 @@ fn managed(all: &Results<'_>) -> Option<String> {
         (None, None) => format!("; the kernel does not say where a {} landed", result.case),
     });
     Some(format!(
-        "Managed memory moves in at {} by page fault and {} by prefetch, against {} for an explicit copy{}.",
+        "Managed memory moves in at {} by page fault and {} by prefetch, against {} for an \
+         explicit copy{}.",
         inbound.case("managed").rate()?,
         inbound.case("prefetch").rate()?,
         inbound.case("pinned").rate()?,
@@ -298,7 +304,8 @@ fn engines(all: &Results<'_>) -> Option<String> {
         format!("; reading a peer's memory in place gives {read}, against {copy} for copying it")
     });
     Some(format!(
-        "A kernel reaches {:.0}% of the copy engine's rate in, {:.0}% out and {:.0}% inside the GPU{}.",
+        "A kernel reaches {:.0}% of the copy engine's rate in, {:.0}% out and {:.0}% inside the \
+         GPU{}.",
         share(all.inbound())?,
         share(all.outbound())?,
         share(all.filter(|result| result.from == result.to))?,
@@ -310,7 +317,8 @@ fn contention(all: &Results<'_>) -> Option<String> {
     let (alone, together) = (all.case("alone").rate()?, all.case("together").rate()?);
     let everyone = all.case("all-to-all").total().map(|total| format!(" and all-to-all {total}"));
     Some(format!(
-        "From the host a GPU gets {alone} alone and {together} when all copy together; in total, all-to-one moves {}, one-to-all {}{}.",
+        "From the host a GPU gets {alone} alone and {together} when all copy together; in total, \
+         all-to-one moves {}, one-to-all {}{}.",
         all.case("all-to-one").total()?,
         all.case("one-to-all").total()?,
         everyone.unwrap_or_default()
@@ -326,7 +334,9 @@ fn pool(all: &Results<'_>) -> Option<String> {
         "so rounding makes little difference here"
     };
     Some(format!(
-        "An allocation and free takes {} plain; from a pool, {} keeping nothing, {} keeping exactly the working set, {} with that rounded up to 32 MiB and {} keeping all, {rounding}.",
+        "An allocation and free takes {} plain; from a pool, {} keeping nothing, {} keeping \
+         exactly the working set, {} with that rounded up to 32 MiB and {} keeping all, \
+         {rounding}.",
         short_time(time("plain")?),
         short_time(time("keep 0")?),
         short_time(exact),
@@ -339,7 +349,8 @@ fn latency(all: &Results<'_>) -> Option<String> {
     let peer =
         all.case("access to peer").time().map(|time| format!(", {} in a peer's", short_time(time)));
     Some(format!(
-        "A small copy into the GPU takes {}; one access takes {} in its own memory{} and {} in the host's.",
+        "A small copy into the GPU takes {}; one access takes {} in its own memory{} and {} in \
+         the host's.",
         short_time(all.case("small copy").inbound().time()?),
         short_time(all.case("access to own").time()?),
         peer.unwrap_or_default(),

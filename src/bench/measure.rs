@@ -244,61 +244,68 @@ impl Trial<'_> {
         };
         let company: Vec<Sent> = before.flows.iter().zip(&last.flows).map(sent).collect();
 
-        let result = |((flow, (_, samples)), sent): (
-            (&FlowStatus, &(FlowStatus, Vec<Sample>)),
-            &Sent,
-        )| {
-            // A load that `for=` ended early is judged on what it has.
-            let samples = Some(after(samples, before.at))
-                .filter(|samples| !samples.is_empty())
-                .unwrap_or(samples);
-            let too_slow = period(flow).is_some_and(|period| averaging_time(period).is_none());
-            let refusal = too_slow.then(|| Failure::refused(format!("{} repeats less often than every {LONGEST_PACED:?}, too seldom to measure; watch it with `stat`", flow.spec)));
-            let flow = &FlowStatus { failure: flow.failure.clone().or(refusal), ..flow.clone() };
-            let figure = stats::figure(samples).filter(|_| flow.failure.is_none());
-            let timed = |figure: stats::Figure| {
-                if is_paced(flow) {
-                    sent.rate
-                } else {
-                    Rate(flow.size.as_f64() / figure.seconds_per_op)
+        let result =
+            |((flow, (_, samples)), sent): ((&FlowStatus, &(FlowStatus, Vec<Sample>)), &Sent)| {
+                // A load that `for=` ended early is judged on what it has.
+                let samples = Some(after(samples, before.at))
+                    .filter(|samples| !samples.is_empty())
+                    .unwrap_or(samples);
+                let too_slow = period(flow).is_some_and(|period| averaging_time(period).is_none());
+                let refusal = too_slow.then(|| {
+                    Failure::refused(format!(
+                        "{} repeats less often than every {LONGEST_PACED:?}, too seldom to \
+                         measure; watch it with `stat`",
+                        flow.spec
+                    ))
+                });
+                let flow =
+                    &FlowStatus { failure: flow.failure.clone().or(refusal), ..flow.clone() };
+                let figure = stats::figure(samples).filter(|_| flow.failure.is_none());
+                let timed = |figure: stats::Figure| {
+                    if is_paced(flow) {
+                        sent.rate
+                    } else {
+                        Rate(flow.size.as_f64() / figure.seconds_per_op)
+                    }
+                };
+                let rate =
+                    figure.map(timed).filter(|_| flow.spec.moves_payload() && !self.step.latency);
+                let frames = || last.frames.iter().filter(|frame| flow.touches(frame.id));
+                let (proof, spread) = (
+                    prove(&self.machine, sent, &company, &traffic_of),
+                    figure.map(|figure| figure.spread),
+                );
+                let job_present = frames().any(|frame| {
+                    frame
+                        .listed_processes()
+                        .iter()
+                        .filter(|process| process.kind != ProcessKind::Graphics)
+                        .count()
+                        > 1
+                });
+                let mut judgement = judge(
+                    &self.machine,
+                    &Observation { flow, rate, proof, spread, company: &company, job_present },
+                );
+                if self.step.latency {
+                    (judgement.ceiling, judgement.expected) = (None, None);
+                }
+                Measurement {
+                    concurrent: company.len(),
+                    rate,
+                    seconds_per_op: figure.map(|figure| figure.seconds_per_op),
+                    spread,
+                    samples: samples.len(),
+                    proof,
+                    judgement,
+                    link: frames()
+                        .find(|frame| {
+                            flow.route == Route::Pcie && frame.full_performance != Ok(false)
+                        })
+                        .and_then(|frame| frame.pcie_link.ok()),
+                    ..Measurement::of(self.now(), self.experiment, &self.step.case, flow.clone())
                 }
             };
-            let rate =
-                figure.map(timed).filter(|_| flow.spec.moves_payload() && !self.step.latency);
-            let frames = || last.frames.iter().filter(|frame| flow.touches(frame.id));
-            let (proof, spread) = (
-                prove(&self.machine, sent, &company, &traffic_of),
-                figure.map(|figure| figure.spread),
-            );
-            let job_present = frames().any(|frame| {
-                frame
-                    .listed_processes()
-                    .iter()
-                    .filter(|process| process.kind != ProcessKind::Graphics)
-                    .count()
-                    > 1
-            });
-            let mut judgement = judge(
-                &self.machine,
-                &Observation { flow, rate, proof, spread, company: &company, job_present },
-            );
-            if self.step.latency {
-                (judgement.ceiling, judgement.expected) = (None, None);
-            }
-            Measurement {
-                concurrent: company.len(),
-                rate,
-                seconds_per_op: figure.map(|figure| figure.seconds_per_op),
-                spread,
-                samples: samples.len(),
-                proof,
-                judgement,
-                link: frames()
-                    .find(|frame| flow.route == Route::Pcie && frame.full_performance != Ok(false))
-                    .and_then(|frame| frame.pcie_link.ok()),
-                ..Measurement::of(self.now(), self.experiment, &self.step.case, flow.clone())
-            }
-        };
         ended.iter().zip(&last.flows).zip(&company).map(result).collect()
     }
 }

@@ -82,10 +82,17 @@ impl<'a> Layout<'a> {
     fn check(&self, experiment: Experiment) -> Result<(), String> {
         match experiment {
             Experiment::Route if self.peer.is_none() => {
-                Err("There is only one GPU, so no NVLink to compare; `memory`, `engines` and `managed` compare the ways to the host.".into())
+                Err("There is only one GPU, so no NVLink to compare; `memory`, `engines` and \
+                     `managed` compare the ways to the host."
+                    .into())
             }
-            Experiment::Matrix | Experiment::Contention if self.peer.is_none() => Err("It needs two GPUs, and there is only one.".into()),
-            Experiment::Numa if self.nodes().len() < 2 => Err("It needs two NUMA nodes with memory, and this machine shows one at most.".into()),
+            Experiment::Matrix | Experiment::Contention if self.peer.is_none() => {
+                Err("It needs two GPUs, and there is only one.".into())
+            }
+            Experiment::Numa if self.nodes().len() < 2 => {
+                Err("It needs two NUMA nodes with memory, and this machine shows one at most."
+                    .into())
+            }
             _ => Ok(()),
         }
     }

@@ -7,7 +7,8 @@ use crate::sample::{DriverTrouble, HostInfo, Text, TroubleKind};
 use crate::units::counted;
 
 const CONTROL_NODE: &str = "/dev/nvidiactl";
-const GIVE_ACCESS: &str = "Start the container with GPU access (`docker run --gpus all`), or restart it if it had access before.";
+const GIVE_ACCESS: &str = "Start the container with GPU access (`docker run --gpus all`), or \
+                           restart it if it had access before.";
 
 /// `answer` is the driver's count of GPUs, or `None` if it gave no answer.
 pub fn diagnose(
@@ -50,7 +51,8 @@ pub fn diagnose(
         Some(Err(NvmlError::LIBRARY_NOT_FOUND)) => (
             TroubleKind::NoLibrary,
             "This machine has an NVIDIA GPU, but libnvidia-ml.so.1 was not found.".to_owned(),
-            "Install NVIDIA's driver (R470 or newer), or add its library folder to LD_LIBRARY_PATH.",
+            "Install NVIDIA's driver (R470 or newer), or add its library folder to \
+             LD_LIBRARY_PATH.",
         ),
         Some(Err(error))
             if info.container && (blocked.is_some() || error == NvmlError::NO_PERMISSION) =>
@@ -64,7 +66,8 @@ pub fn diagnose(
         Some(Err(error)) if blocked.is_some() || error == NvmlError::NO_PERMISSION => (
             TroubleKind::NoPermission,
             format!("This user has no permission to open {CONTROL_NODE}."),
-            "Join the group that owns /dev/nvidia* (often `video`), or ask the scheduler for a GPU.",
+            "Join the group that owns /dev/nvidia* (often `video`), or ask the scheduler for a \
+             GPU.",
         ),
         Some(Err(NvmlError::DRIVER_NOT_LOADED))
             if info.container && module_version(host).is_some() && !has_node =>

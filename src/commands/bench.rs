@@ -71,7 +71,11 @@ pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8, Error> {
     is_read(writer.finish(&mut io::stdout().lock(), &model, &changes))?;
     if let Some(baseline) = baseline {
         if changes.is_empty() {
-            return Err(Error::Usage("the baseline has none of these results; run the experiments that it was saved from".into()));
+            return Err(Error::Usage(
+                "the baseline has none of these results; run the experiments that it was saved \
+                 from"
+                    .into(),
+            ));
         }
         if baseline.simulated != model.machine.simulated {
             say("this compares simulated results with real ones");

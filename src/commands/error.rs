@@ -13,10 +13,19 @@ pub enum Error {
     Failed(String),
     #[error(transparent)]
     Driver(#[from] DriverTrouble),
-    #[error("{0}{remedy}", remedy = if .0.kind == FailureKind::Busy { "\nAdd --allow-busy to load it all the same, or choose others with --gpus." } else { "" })]
+    #[error("{0}{remedy}", remedy = remedy(.0))]
     Load(#[from] Failure),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn remedy(failure: &Failure) -> &'static str {
+    match failure.kind {
+        FailureKind::Busy => {
+            "\nAdd --allow-busy to load it all the same, or choose others with --gpus."
+        }
+        _ => "",
+    }
 }
 
 pub(super) fn reader_has_gone(error: &io::Error) -> bool {

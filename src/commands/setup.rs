@@ -100,7 +100,8 @@ impl Setup {
                 "{what} makes traffic, and a replay has no GPU to make it on"
             ))),
             (None, true) => Err(Error::Usage(format!(
-                "{what} makes traffic, which read-only mode forbids; use --read-only=false if the config file sets it"
+                "{what} makes traffic, which read-only mode forbids; use --read-only=false if the \
+                 config file sets it"
             ))),
             (None, false) => Ok(()),
         }

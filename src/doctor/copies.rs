@@ -21,6 +21,11 @@ pub(super) fn slowest<'a>(results: &[&'a Measurement]) -> Option<(&'a Measuremen
         .min_by(|a, b| a.1.0.total_cmp(&b.1.0))
 }
 
+pub(super) fn normal_range(result: &Measurement) -> String {
+    let range = result.judgement.expected;
+    range.map(|range| format!("{} to {}", range.low.figure(), range.high)).unwrap_or_default()
+}
+
 /// The slow results. Inconclusive ones go down as not checked, with the reason.
 pub(super) fn slow_among<'a>(
     case: &mut Case<'_>,
@@ -74,28 +79,67 @@ pub fn integrity(case: &mut Case<'_>) {
             failed.iter().all(|result| result.from != Place::Host && result.to != Place::Host);
         let iommu = if case.model.machine.host.iommu { " The IOMMU is on." } else { "" };
         let next = if between_gpus {
-            "Turn peer copies off meanwhile (NCCL_P2P_DISABLE=1, or peer=off here). As root, disable ACS on the bridges above the GPUs, or boot with iommu=pt."
+            "Turn peer copies off meanwhile (NCCL_P2P_DISABLE=1, or peer=off here). As root, \
+             disable ACS on the bridges above the GPUs, or boot with iommu=pt."
         } else {
             "Drain the node, read `dmesg` for Xid and AER errors, and run `dcgmi diag -r 3`."
         };
         match kind {
             FailureKind::Corrupt => case.report(
-                Finding::new(DATA_LOSS, Severity::Fault, gpus.clone(), format!("Data is lost: copies that involve {} report success but deliver the wrong bytes.", names(&gpus)))
-                    .evidence(format!("{} failed a read at the destination, first {}.{iommu}", counted(failed.len(), "flow"), first.flow.label()))
-                    .next(format!("Trust no result that relied on such copies. {next}")),
+                Finding::new(
+                    DATA_LOSS,
+                    Severity::Fault,
+                    gpus.clone(),
+                    format!(
+                        "Data is lost: copies that involve {} report success but deliver the \
+                         wrong bytes.",
+                        names(&gpus)
+                    ),
+                )
+                .evidence(format!(
+                    "{} failed a read at the destination, first {}.{iommu}",
+                    counted(failed.len(), "flow"),
+                    first.flow.label()
+                ))
+                .next(format!("Trust no result that relied on such copies. {next}")),
             ),
             FailureKind::Hung => case.report(
-                Finding::new("copy-hangs", Severity::Fault, gpus.clone(), format!("A copy from {} to {} never finishes.", first.from, first.to))
-                    .evidence(format!("A copy of {} was given up at its deadline, and nothing more was tested.{iommu}", first.flow.size))
-                    .next(format!("The GPUs may need a reboot now. {next}")),
+                Finding::new(
+                    "copy-hangs",
+                    Severity::Fault,
+                    gpus.clone(),
+                    format!("A copy from {} to {} never finishes.", first.from, first.to),
+                )
+                .evidence(format!(
+                    "A copy of {} was given up at its deadline, and nothing more was \
+                     tested.{iommu}",
+                    first.flow.size
+                ))
+                .next(format!("The GPUs may need a reboot now. {next}")),
             ),
-            FailureKind::Busy => involved(&failed).into_iter().for_each(|gpu| case.cannot(Some(gpu), "busy, so not tested; add --allow-busy")),
-            FailureKind::Refused | FailureKind::Peer => involved(&failed).into_iter().for_each(|gpu| case.cannot(Some(gpu), &message)),
-            _ if gpus.iter().any(|gpu| case.is_explained(*gpu, &[super::health::FABRIC, "gpu-lost"])) => case.cannot(None, &message),
+            FailureKind::Busy => involved(&failed)
+                .into_iter()
+                .for_each(|gpu| case.cannot(Some(gpu), "busy, so not tested; add --allow-busy")),
+            FailureKind::Refused | FailureKind::Peer => {
+                for gpu in involved(&failed) {
+                    case.cannot(Some(gpu), &message);
+                }
+            }
+            _ if gpus
+                .iter()
+                .any(|gpu| case.is_explained(*gpu, &[super::health::FABRIC, "gpu-lost"])) =>
+            {
+                case.cannot(None, &message);
+            }
             FailureKind::Driver | FailureKind::Failed => case.report(
-                Finding::new("copy-fails", Severity::Fault, gpus.clone(), format!("CUDA cannot copy on {}.", names(&gpus)))
-                    .evidence(format!("{}: {message}.", first.flow.label()))
-                    .next("Act on the error above, and read `dmesg` for an Xid."),
+                Finding::new(
+                    "copy-fails",
+                    Severity::Fault,
+                    gpus.clone(),
+                    format!("CUDA cannot copy on {}.", names(&gpus)),
+                )
+                .evidence(format!("{}: {message}.", first.flow.label()))
+                .next("Act on the error above, and read `dmesg` for an Xid."),
             ),
         }
     }
@@ -118,9 +162,20 @@ pub fn cuda_order(case: &mut Case<'_>) {
         let mut gpus: Vec<GpuId> = moved.iter().map(|entry| entry.1).collect();
         gpus.sort();
         case.report(
-            Finding::new("cuda-order", Severity::Note, gpus, format!("CUDA's GPU {ordinal} is nvidia-smi's GPU {}.", gpu.0))
-                .evidence(format!("In CUDA's numbering, {}. gpulinktop uses nvidia-smi's, so its loads land on the GPU that is named.", mapping.join(", ")))
-                .next("Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or name GPUs by UUID in CUDA_VISIBLE_DEVICES."),
+            Finding::new(
+                "cuda-order",
+                Severity::Note,
+                gpus,
+                format!("CUDA's GPU {ordinal} is nvidia-smi's GPU {}.", gpu.0),
+            )
+            .evidence(format!(
+                "In CUDA's numbering, {}. gpulinktop uses nvidia-smi's, so its loads land on the \
+                 GPU that is named.",
+                mapping.join(", ")
+            ))
+            .next(
+                "Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or name GPUs by UUID in CUDA_VISIBLE_DEVICES.",
+            ),
         );
     }
 }
@@ -142,14 +197,7 @@ pub fn host_speed(case: &mut Case<'_>) {
         unexplained(case, result) && (!machine.host.virtual_machine || gross(result))
     });
     if let Some((worst, rate)) = slowest(&slow) {
-        let (gpus, expected) = (
-            involved(&slow),
-            worst
-                .judgement
-                .expected
-                .map(|range| format!("{} to {}", range.low.figure(), range.high))
-                .unwrap_or_default(),
-        );
+        let (gpus, expected) = (involved(&slow), normal_range(worst));
         let others: Vec<&Measurement> = results
             .iter()
             .copied()
@@ -160,10 +208,24 @@ pub fn host_speed(case: &mut Case<'_>) {
             .unwrap_or_default();
         let link = worst.link.map(|link| format!(", with the link at {link}")).unwrap_or_default();
         return case.report(
-            Finding::new("host-copy-slow", Severity::Warning, gpus.clone(), format!("Copies between the host and {} are slow, and the link does not explain it.", names(&gpus)))
-                .evidence(format!("{} reaches {rate} where {expected} is normal{link}.{siblings}", worst.flow.label()))
-                .next("Check that every memory channel is populated, that the IOMMU is in passthrough (iommu=pt), and that nothing else loads the host's memory.")
-                .suspected(),
+            Finding::new(
+                "host-copy-slow",
+                Severity::Warning,
+                gpus.clone(),
+                format!(
+                    "Copies between the host and {} are slow, and the link does not explain it.",
+                    names(&gpus)
+                ),
+            )
+            .evidence(format!(
+                "{} reaches {rate} where {expected} is normal{link}.{siblings}",
+                worst.flow.label()
+            ))
+            .next(
+                "Check that every memory channel is populated, that the IOMMU is in passthrough \
+                 (iommu=pt), and that nothing else loads the host's memory.",
+            )
+            .suspected(),
         );
     }
     // Bare metal reaches 87% of the ceiling.
@@ -182,10 +244,22 @@ pub fn host_speed(case: &mut Case<'_>) {
     if let Some((worst, rate)) = slowest(&virtual_ones) {
         let link = worst.link.map(|link| link.to_string()).unwrap_or_default();
         case.report(
-            Finding::new("vm-host-speed", Severity::Note, involved(&virtual_ones), "Copies to and from the host are slower than on bare metal, as is usual in a VM.")
-                .evidence(format!("{} reaches {rate} with the link at its full {link}; bare metal gives about {}.", worst.flow.label(), worst.judgement.ceiling.unwrap_or_default() * 0.87))
-                .next("Nothing can be changed from inside: the host's memory, NUMA layout and other tenants are hidden.")
-                .suspected(),
+            Finding::new(
+                "vm-host-speed",
+                Severity::Note,
+                involved(&virtual_ones),
+                "Copies to and from the host are slower than on bare metal, as is usual in a VM.",
+            )
+            .evidence(format!(
+                "{} reaches {rate} with the link at its full {link}; bare metal gives about {}.",
+                worst.flow.label(),
+                worst.judgement.ceiling.unwrap_or_default() * 0.87
+            ))
+            .next(
+                "Nothing can be changed from inside: the host's memory, NUMA layout and other \
+                 tenants are hidden.",
+            )
+            .suspected(),
         );
     }
 }

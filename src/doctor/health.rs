@@ -24,9 +24,17 @@ pub fn answering(case: &mut Case<'_>) {
             .map(|xid| format!(", after Xid {}", xid.code))
             .unwrap_or_default();
         case.report(
-            Finding::new("gpu-lost", Severity::Fault, [gpu.id()], format!("{} has fallen off the bus.", names(&[gpu.id()])))
-                .evidence(format!("NVML answers with error 15 (GPU is lost){place}{xid}."))
-                .next("Read `dmesg` for Xid 79, drain the node and power-cycle it. If it recurs, check the GPU's power cables, riser and cooling."),
+            Finding::new(
+                "gpu-lost",
+                Severity::Fault,
+                [gpu.id()],
+                format!("{} has fallen off the bus.", names(&[gpu.id()])),
+            )
+            .evidence(format!("NVML answers with error 15 (GPU is lost){place}{xid}."))
+            .next(
+                "Read `dmesg` for Xid 79, drain the node and power-cycle it. If it recurs, check \
+                 the GPU's power cables, riser and cooling.",
+            ),
         );
     }
     let stale: Vec<GpuId> = with(GpuStatus::Stale).map(Gpu::id).collect();
@@ -37,9 +45,20 @@ pub fn answering(case: &mut Case<'_>) {
             ""
         };
         case.report(
-            Finding::new("gpu-not-answering", Severity::Fault, stale.clone(), format!("The driver does not answer for {}.", names(&stale)))
-                .evidence(format!("No answer for {}, where a call takes about a millisecond.{shared}", rough_duration(model.now().since(last))))
-                .next("Read `dmesg` for Xid 119 or 120. If nvidia-smi hangs too, the node needs a reboot."),
+            Finding::new(
+                "gpu-not-answering",
+                Severity::Fault,
+                stale.clone(),
+                format!("The driver does not answer for {}.", names(&stale)),
+            )
+            .evidence(format!(
+                "No answer for {}, where a call takes about a millisecond.{shared}",
+                rough_duration(model.now().since(last))
+            ))
+            .next(
+                "Read `dmesg` for Xid 119 or 120. If nvidia-smi hangs too, the node needs a \
+                 reboot.",
+            ),
         );
     }
 }
@@ -117,8 +136,16 @@ pub fn fabric(case: &mut Case<'_>) {
     };
     let cuda = if refused { "CUDA fails with error 802" } else { "CUDA will fail with error 802" };
     case.report(
-        Finding::new(FABRIC, Severity::Fault, gpus.clone(), format!("The fabric manager has not brought up NVLink for {}.", names(&gpus)))
-            .evidence(format!("{state}; {cuda}, though telemetry looks normal."))
-            .next("Check `systemctl status nvidia-fabricmanager` and /var/log/fabricmanager.log. Its version must match the driver's exactly."),
+        Finding::new(
+            FABRIC,
+            Severity::Fault,
+            gpus.clone(),
+            format!("The fabric manager has not brought up NVLink for {}.", names(&gpus)),
+        )
+        .evidence(format!("{state}; {cuda}, though telemetry looks normal."))
+        .next(
+            "Check `systemctl status nvidia-fabricmanager` and /var/log/fabricmanager.log. Its \
+             version must match the driver's exactly.",
+        ),
     );
 }

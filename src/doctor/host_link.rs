@@ -75,8 +75,15 @@ pub fn own_link(case: &mut Case<'_>) {
         );
         case.report(
             Finding::new(SLOW_LINK, severity, ids, summary)
-                .evidence(format!("{can} {best}, which is {} against {}.{siblings}", best.ceiling(), link.ceiling()))
-                .next("Reseat the card and any riser, and check the slot's link speed and bifurcation in the firmware. `sudo lspci -vv` shows LnkCap and LnkSta."),
+                .evidence(format!(
+                    "{can} {best}, which is {} against {}.{siblings}",
+                    best.ceiling(),
+                    link.ceiling()
+                ))
+                .next(
+                    "Reseat the card and any riser, and check the slot's link speed and \
+                     bifurcation in the firmware. `sudo lspci -vv` shows LnkCap and LnkSta.",
+                ),
         );
     }
 }
@@ -105,7 +112,8 @@ pub fn path(case: &mut Case<'_>) {
             )
         } else {
             let next = format!(
-                "Reseat the cable or riser on that port, then compare LnkSta with LnkCap in `sudo lspci -vv -s {}`.",
+                "Reseat the cable or riser on that port, then compare LnkSta with LnkCap in `sudo \
+                 lspci -vv -s {}`.",
                 hop.port
             );
             (Severity::Warning, format!("though both of its ends can do {best}"), next)
@@ -117,7 +125,13 @@ pub fn path(case: &mut Case<'_>) {
         );
         case.report(
             Finding::new(NARROW_HOP, severity, ids, summary)
-                .evidence(format!("The GPU's own link is {own} ({}), but that hop carries {}, {cause}: {:.0}% is lost.", own.ceiling(), link.ceiling(), percent_lost(link, own)))
+                .evidence(format!(
+                    "The GPU's own link is {own} ({}), but that hop carries {}, {cause}: {:.0}% \
+                     is lost.",
+                    own.ceiling(),
+                    link.ceiling(),
+                    percent_lost(link, own)
+                ))
                 .next(next),
         );
     }
@@ -151,9 +165,22 @@ pub fn errors(case: &mut Case<'_>) {
                 String::new()
             };
             case.report(
-                Finding::new("pcie-errors", Severity::Warning, [gpu.id()], format!("PCIe errors are rising on {}.", names(&[gpu.id()])))
-                    .evidence(format!("{} replays in {}, lately {per_minute:.0} a minute where {link} should stay under {limit:.0}{worse}.", errors.replays, rough_duration(watched)))
-                    .next("Reseat the card and any riser, and look for AER messages in `dmesg`. If a lower generation stops them, the signal is poor."),
+                Finding::new(
+                    "pcie-errors",
+                    Severity::Warning,
+                    [gpu.id()],
+                    format!("PCIe errors are rising on {}.", names(&[gpu.id()])),
+                )
+                .evidence(format!(
+                    "{} replays in {}, lately {per_minute:.0} a minute where {link} should stay \
+                     under {limit:.0}{worse}.",
+                    errors.replays,
+                    rough_duration(watched)
+                ))
+                .next(
+                    "Reseat the card and any riser, and look for AER messages in `dmesg`. If a \
+                     lower generation stops them, the signal is poor.",
+                ),
             );
         }
     }

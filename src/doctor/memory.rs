@@ -52,8 +52,19 @@ pub fn orphaned(case: &mut Case<'_>) {
             .unwrap_or_default();
         let holders = pids(gpu.frame.holders.iter().map(|holder| holder.pid));
         let (held, next) = match holders {
-            Some(holders) => (format!("{holders} still holds the device open, unlisted"), format!("If {holders} is left over from a finished job, end it, and the memory comes back.")),
-            None => ("no process that this user can see holds the device open".to_owned(), "Find the holder with `sudo fuser -v /dev/nvidia*`. If there is none, the GPU needs a reset.".to_owned()),
+            Some(holders) => (
+                format!("{holders} still holds the device open, unlisted"),
+                format!(
+                    "If {holders} is left over from a finished job, end it, and the memory comes \
+                     back."
+                ),
+            ),
+            None => (
+                "no process that this user can see holds the device open".to_owned(),
+                "Find the holder with `sudo fuser -v /dev/nvidia*`. If there is none, the GPU \
+                 needs a reset."
+                    .to_owned(),
+            ),
         };
         let used = gpu.frame.memory.map(|memory| memory.used).unwrap_or_default();
         case.report(
@@ -100,10 +111,26 @@ pub fn growth(case: &mut Case<'_>) {
                 .unwrap_or_default();
             let pace = growth.rate.bytes_in(Duration::from_mins(1));
             case.report(
-                Finding::new("memory-growth", severity, [gpu.id()], format!("PID {} grows steadily on {}{outlook}.", process.pid, names(&[gpu.id()])))
-                    .evidence(format!("It has gained {pace} a minute for {}, and holds {}.", rough_duration(growth.over), process.used.unwrap_or_default()))
-                    .next("If it is not still loading a model or filling a cache, look for buffers that are kept from step to step.")
-                    .suspected(),
+                Finding::new(
+                    "memory-growth",
+                    severity,
+                    [gpu.id()],
+                    format!(
+                        "PID {} grows steadily on {}{outlook}.",
+                        process.pid,
+                        names(&[gpu.id()])
+                    ),
+                )
+                .evidence(format!(
+                    "It has gained {pace} a minute for {}, and holds {}.",
+                    rough_duration(growth.over),
+                    process.used.unwrap_or_default()
+                ))
+                .next(
+                    "If it is not still loading a model or filling a cache, look for buffers that \
+                     are kept from step to step.",
+                )
+                .suspected(),
             );
         }
     }
@@ -120,9 +147,22 @@ pub fn mig(case: &mut Case<'_>) {
     let ids: Vec<GpuId> = gpus.iter().map(|(gpu, _)| gpu.id()).collect();
     if !ids.is_empty() {
         case.report(
-            Finding::new("mig", Severity::Note, ids.clone(), format!("MIG is on for {}, so memory is counted for each slice and peer copies are unavailable.", names(&ids)))
-                .evidence(if slices.is_empty() { "No slice is visible from here.".to_owned() } else { format!("{}.", slices.join("; ")) })
-                .next("Use whole GPUs for jobs that copy between GPUs."),
+            Finding::new(
+                "mig",
+                Severity::Note,
+                ids.clone(),
+                format!(
+                    "MIG is on for {}, so memory is counted for each slice and peer copies are \
+                     unavailable.",
+                    names(&ids)
+                ),
+            )
+            .evidence(if slices.is_empty() {
+                "No slice is visible from here.".to_owned()
+            } else {
+                format!("{}.", slices.join("; "))
+            })
+            .next("Use whole GPUs for jobs that copy between GPUs."),
         );
     }
 }

@@ -19,9 +19,10 @@ use crate::sample::{
 use crate::units::{counted, ranges};
 
 /// What the user is told before test copies start.
-pub const ACTIVE_NOTICE: &str = "The active test copies data to, from and between the GPUs for a few \
-    seconds, tiny copies first. It changes no setting. On a misconfigured host a peer copy can hang \
-    a GPU until the next reboot.";
+pub const ACTIVE_NOTICE: &str = "The active test copies data to, from and between the GPUs for a \
+                                 few seconds, tiny copies first. It changes no setting. On a \
+                                 misconfigured host a peer copy can hang a GPU until the next \
+                                 reboot.";
 
 type Rule = fn(&mut Case<'_>);
 

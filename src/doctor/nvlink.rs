@@ -91,9 +91,11 @@ pub fn links_up(case: &mut Case<'_>) {
         format!("; all are up on {}", names(&whole_ones))
     };
     let next = if switched {
-        "Read /var/log/fabricmanager.log and `dmesg`, then power-cycle the node. Links that stay down need a repair."
+        "Read /var/log/fabricmanager.log and `dmesg`, then power-cycle the node. Links that stay \
+         down need a repair."
     } else {
-        "With the power off, reseat the bridges or the module, and check that every bridge is fitted."
+        "With the power off, reseat the bridges or the module, and check that every bridge is \
+         fitted."
     };
     case.report(
         Finding::new(
@@ -142,9 +144,26 @@ pub fn errors(case: &mut Case<'_>) {
         let severity =
             if per_second(errors.crc) >= 100.0 { Severity::Fault } else { Severity::Warning };
         case.report(
-            Finding::new("nvlink-errors", severity, [gpu.id()], format!("Link {link} of {} is gaining errors, {pace:.1} {unit}.", names(&[gpu.id()])))
-                .evidence(format!("In {}: {} recoveries{} and {} CRC errors; {others}.", rough_duration(watched), errors.recoveries, errors.replays.map(|count| format!(", {count} replays")).unwrap_or_default(), errors.crc))
-                .next("Look for Xid 74 in `dmesg`. If the count keeps rising, drain the node and have the link's hardware reseated or replaced."),
+            Finding::new(
+                "nvlink-errors",
+                severity,
+                [gpu.id()],
+                format!(
+                    "Link {link} of {} is gaining errors, {pace:.1} {unit}.",
+                    names(&[gpu.id()])
+                ),
+            )
+            .evidence(format!(
+                "In {}: {} recoveries{} and {} CRC errors; {others}.",
+                rough_duration(watched),
+                errors.recoveries,
+                errors.replays.map(|count| format!(", {count} replays")).unwrap_or_default(),
+                errors.crc
+            ))
+            .next(
+                "Look for Xid 74 in `dmesg`. If the count keeps rising, drain the node and have \
+                 the link's hardware reseated or replaced.",
+            ),
         );
     }
 }
@@ -200,10 +219,25 @@ pub fn unused(case: &mut Case<'_>) {
         .map(|rate| format!(" The link itself is fine: a test copy reached {rate} on it."))
         .unwrap_or_default();
     case.report(
-        Finding::new("nvlink-unused", Severity::Warning, ids.clone(), format!("The job on {} may not have peer access on: it loads PCIe while NVLink idles.", names(&ids)))
-            .evidence(format!("{from} sends {sent} over PCIe and {to} receives {received}, with NVLink flat on both.{link}"))
-            .next("Call cudaDeviceEnablePeerAccess for each pair; pool memory needs cudaMemPoolSetAccess too. With NCCL, unset NCCL_P2P_DISABLE. Offloading to the host looks the same.")
-            .suspected(),
+        Finding::new(
+            "nvlink-unused",
+            Severity::Warning,
+            ids.clone(),
+            format!(
+                "The job on {} may not have peer access on: it loads PCIe while NVLink idles.",
+                names(&ids)
+            ),
+        )
+        .evidence(format!(
+            "{from} sends {sent} over PCIe and {to} receives {received}, with NVLink flat on \
+             both.{link}"
+        ))
+        .next(
+            "Call cudaDeviceEnablePeerAccess for each pair; pool memory needs \
+             cudaMemPoolSetAccess too. With NCCL, unset NCCL_P2P_DISABLE. Offloading to the host \
+             looks the same.",
+        )
+        .suspected(),
     );
 }
 
@@ -232,8 +266,21 @@ pub fn small_copies(case: &mut Case<'_>) {
     };
     let enough = Bytes(whole(9.0 * fixed * top.0)).rounded_up_to(Bytes::mib(1));
     case.report(
-        Finding::new("small-copies", Severity::Note, super::involved(&[small]), "A small peer copy goes over NVLink too, but its fixed cost keeps it well below the link's speed.")
-            .evidence(format!("{}: 4 MB copies reach {slow} and {} copies {fast}; {route}.", small.flow.label(), large.flow.size))
-            .next(format!("Copy at least {enough} at a time to reach 90%. `gpulinktop bench sizes` draws the whole curve.")),
+        Finding::new(
+            "small-copies",
+            Severity::Note,
+            super::involved(&[small]),
+            "A small peer copy goes over NVLink too, but its fixed cost keeps it well below the \
+             link's speed.",
+        )
+        .evidence(format!(
+            "{}: 4 MB copies reach {slow} and {} copies {fast}; {route}.",
+            small.flow.label(),
+            large.flow.size
+        ))
+        .next(format!(
+            "Copy at least {enough} at a time to reach 90%. `gpulinktop bench sizes` draws the \
+             whole curve."
+        )),
     );
 }

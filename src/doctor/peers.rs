@@ -1,13 +1,13 @@
 //! Whether GPUs can reach each other directly, and how fast.
 
-use super::copies::{slow_among, slowest, typical};
+use super::copies::{normal_range, slow_among, slowest, typical};
 use super::host_link::{NARROW_HOP, SLOW_LINK};
 use super::nvlink::LINKS_DOWN;
 use super::{Case, Finding, Severity, culprits, involved, known, names};
 use crate::bench::probe;
 use crate::model::Gpu;
 use crate::sample::{Closeness, GpuId, Measurement, PeerAccess, Route};
-use crate::units::counted;
+use crate::units::{Rate, counted};
 
 /// `CUDA_ERROR_TOO_MANY_PEERS`.
 const TOO_MANY_PEERS: u32 = 711;
@@ -50,12 +50,24 @@ fn refused(case: &mut Case<'_>, refusals: &[(GpuId, PeerAccess)]) {
     let (near, far) = near_and_far(case, &staged);
     let (measured, next) = match (typical(&near), typical(&far), far.first()) {
         (Some(near), Some(apart), Some(example)) if near < apart * 0.92 => (
-            format!(" Neighbours under one switch get {}, less than the {} of far pairs, both ways summed, since they share an uplink.", near * 2.0, apart * 2.0),
-            format!("For a two-GPU job, take GPUs on different switches, such as {}.", names(&involved(&[example]))),
+            format!(
+                " Neighbours under one switch get {}, less than the {} of far pairs, both ways \
+                 summed, since they share an uplink.",
+                near * 2.0,
+                apart * 2.0
+            ),
+            format!(
+                "For a two-GPU job, take GPUs on different switches, such as {}.",
+                names(&involved(&[example]))
+            ),
         ),
         _ => (
-            typical(&staged).map(|rate| format!(" Staged pairs get {}, both ways summed.", rate * 2.0)).unwrap_or_default(),
-            "Prefer pairs that `gpulinktop topo` shows with peer access, if there are any; GeForce cards allow it only over NVLink.".to_owned(),
+            typical(&staged)
+                .map(|rate| format!(" Staged pairs get {}, both ways summed.", rate * 2.0))
+                .unwrap_or_default(),
+            "Prefer pairs that `gpulinktop topo` shows with peer access, if there are any; \
+             GeForce cards allow it only over NVLink."
+                .to_owned(),
         ),
     };
     case.report(
@@ -97,10 +109,18 @@ fn failed_to_enable(case: &mut Case<'_>) {
         ),
     };
     case.report(
-        Finding::new("peer-access-fails", Severity::Warning, gpus.clone(), format!("Enabling peer access fails for {}{cause}.", names(&gpus)))
-            .evidence(format!("The driver allows it, but CUDA answers with error {code}, so copies are staged through the host.{evidence}"))
-            .next(next)
-            .suspected(),
+        Finding::new(
+            "peer-access-fails",
+            Severity::Warning,
+            gpus.clone(),
+            format!("Enabling peer access fails for {}{cause}.", names(&gpus)),
+        )
+        .evidence(format!(
+            "The driver allows it, but CUDA answers with error {code}, so copies are staged \
+             through the host.{evidence}"
+        ))
+        .next(next)
+        .suspected(),
     );
 }
 
@@ -117,9 +137,22 @@ fn slots(case: &mut Case<'_>) {
         .count();
     let granted = many.iter().filter(|result| result.flow.peer_error.is_none()).count();
     case.report(
-        Finding::new("peer-limit", Severity::Note, case.model.machine.ids(), "A GPU cannot have all the others as direct peers at once.")
-            .evidence(format!("{} got {} and then error 711. Taken a pair at a time, {direct} directions were measured direct.", first.from, counted(granted, "peer")))
-            .next("Keep each job to nine GPUs or fewer, or stage the other copies. A GPU's eight slots are shared by every program on it, and VMM is not known to lift the limit."),
+        Finding::new(
+            "peer-limit",
+            Severity::Note,
+            case.model.machine.ids(),
+            "A GPU cannot have all the others as direct peers at once.",
+        )
+        .evidence(format!(
+            "{} got {} and then error 711. Taken a pair at a time, {direct} directions were \
+             measured direct.",
+            first.from,
+            counted(granted, "peer")
+        ))
+        .next(
+            "Keep each job to nine GPUs or fewer, or stage the other copies. A GPU's eight slots \
+             are shared by every program on it, and VMM is not known to lift the limit.",
+        ),
     );
 }
 
@@ -180,39 +213,95 @@ pub fn speed(case: &mut Case<'_>) {
         })
         .collect();
 
-    if let (Some(rate), Some(staged)) = (typical(&crawling), staged) {
+    report_crawling(case, &crawling, staged);
+    report_redirected(case, &redirected, apart);
+    report_slow(case, &rest, pairs.len());
+}
+
+fn report_crawling(case: &mut Case<'_>, crawling: &[&Measurement], staged: Option<Rate>) {
+    if let (Some(rate), Some(staged)) = (typical(crawling), staged) {
         let (gpus, iommu) = (
-            culprits(&crawling),
+            culprits(crawling),
             if case.model.machine.host.iommu { " The IOMMU is on." } else { "" },
         );
         case.report(
-            Finding::new("peer-copy-crawls", Severity::Warning, gpus.clone(), format!("Direct copies for {} are slower than staged ones, which points to the IOMMU or ACS.", names(&gpus)))
-                .evidence(format!("Direct copies run at {rate}, and copies staged through the host at {staged}.{iommu}"))
-                .next("Stage them meanwhile (NCCL_P2P_DISABLE=1, or peer=off here). As root, boot with iommu=pt, and look for SrcValid+ in `lspci -vvv | grep ACSCtl`.")
-                .suspected(),
+            Finding::new(
+                "peer-copy-crawls",
+                Severity::Warning,
+                gpus.clone(),
+                format!(
+                    "Direct copies for {} are slower than staged ones, which points to the IOMMU \
+                     or ACS.",
+                    names(&gpus)
+                ),
+            )
+            .evidence(format!(
+                "Direct copies run at {rate}, and copies staged through the host at \
+                 {staged}.{iommu}"
+            ))
+            .next(
+                "Stage them meanwhile (NCCL_P2P_DISABLE=1, or peer=off here). As root, boot with \
+                 iommu=pt, and look for SrcValid+ in `lspci -vvv | grep ACSCtl`.",
+            )
+            .suspected(),
         );
     }
-    if let (Some(rate), Some(apart)) = (typical(&redirected), apart) {
-        let gpus = involved(&redirected);
+}
+
+fn report_redirected(case: &mut Case<'_>, redirected: &[&Measurement], apart: Option<Rate>) {
+    if let (Some(rate), Some(apart)) = (typical(redirected), apart) {
+        let gpus = involved(redirected);
         case.report(
-            Finding::new("acs-redirect", Severity::Warning, gpus.clone(), format!("Copies under one PCIe switch seem to detour through the CPU for {}, as ACS makes them do.", names(&gpus)))
-                .evidence(format!("Pairs under one switch get {}, and farther pairs {}, both ways summed.", rate * 2.0, apart * 2.0))
-                .next("Confirming it needs root: `sudo lspci -vvv | grep ACSCtl` shows ReqRedir+ on the switch's ports. On bare metal, turn ACS off in the firmware.")
-                .suspected(),
+            Finding::new(
+                "acs-redirect",
+                Severity::Warning,
+                gpus.clone(),
+                format!(
+                    "Copies under one PCIe switch seem to detour through the CPU for {}, as ACS \
+                     makes them do.",
+                    names(&gpus)
+                ),
+            )
+            .evidence(format!(
+                "Pairs under one switch get {}, and farther pairs {}, both ways summed.",
+                rate * 2.0,
+                apart * 2.0
+            ))
+            .next(
+                "Confirming it needs root: `sudo lspci -vvv | grep ACSCtl` shows ReqRedir+ on the \
+                 switch's ports. On bare metal, turn ACS off in the firmware.",
+            )
+            .suspected(),
         );
     }
-    if let Some((worst, rate)) = slowest(&rest) {
-        let gpus = culprits(&rest);
-        let expected = worst
-            .judgement
-            .expected
-            .map(|range| format!("{} to {}", range.low.figure(), range.high))
-            .unwrap_or_default();
+}
+
+fn report_slow(case: &mut Case<'_>, slow: &[&Measurement], directions: usize) {
+    if let Some((worst, rate)) = slowest(slow) {
+        let gpus = culprits(slow);
+        let expected = normal_range(worst);
         case.report(
-            Finding::new("peer-copy-slow", Severity::Warning, gpus.clone(), format!("Direct copies for {} are slow, and no link state explains it.", names(&gpus)))
-                .evidence(format!("{} reaches {rate} {} where {expected} is normal; {} of {} are slow.", worst.flow.label(), worst.proof.route.phrase(), rest.len(), counted(pairs.len(), "direction")))
-                .next("Run `gpulinktop bench matrix` while watching the link errors, and check `nvidia-smi -q -d PERFORMANCE` for throttling.")
-                .suspected(),
+            Finding::new(
+                "peer-copy-slow",
+                Severity::Warning,
+                gpus.clone(),
+                format!(
+                    "Direct copies for {} are slow, and no link state explains it.",
+                    names(&gpus)
+                ),
+            )
+            .evidence(format!(
+                "{} reaches {rate} {} where {expected} is normal; {} of {} are slow.",
+                worst.flow.label(),
+                worst.proof.route.phrase(),
+                slow.len(),
+                counted(directions, "direction")
+            ))
+            .next(
+                "Run `gpulinktop bench matrix` while watching the link errors, and check \
+                 `nvidia-smi -q -d PERFORMANCE` for throttling.",
+            )
+            .suspected(),
         );
     }
 }

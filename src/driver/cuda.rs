@@ -53,7 +53,8 @@ impl CudaError {
             218 | 222 => "the driver rejected the kernel",
             220 => "uncorrectable NVLink error",
             221 => {
-                "the driver's PTX compiler, libnvidia-ptxjitcompiler, is missing; engine=dma needs none"
+                "the driver's PTX compiler, libnvidia-ptxjitcompiler, is missing; engine=dma needs \
+                 none"
             }
             700 => "illegal address",
             711 => {

@@ -184,7 +184,8 @@ mod tests {
         let mut page = Page::new(Format::Table);
         page.table(&Table::new(&[">gpu", "name", "link", "bus"], rows));
         let expected = format!(
-            "gpu  link  bus\n  0  x16   {other}0\n  1  x16   {other}1\n  in every row: name {long}\n"
+            "gpu  link  bus\n  0  x16   {other}0\n  1  x16   {other}1\n  in every row: name \
+             {long}\n"
         );
         assert_eq!(page.text, expected);
     }

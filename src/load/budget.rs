@@ -100,10 +100,14 @@ impl Budget {
             if needed + *promised > limit {
                 return Err(Failure::refused(match place {
                     Some(gpu) => format!(
-                        "over the memory budget: this needs {needed} on {gpu}, beside {promised} for the context and other loads, but loads may use {limit}, half of its {free} free"
+                        "over the memory budget: this needs {needed} on {gpu}, beside {promised} \
+                         for the context and other loads, but loads may use {limit}, half of its \
+                         {free} free"
                     ),
                     None => format!(
-                        "over the memory budget: this needs {needed} on the host, beside {promised} for other loads, but loads may use {limit}, a quarter of its {free} available"
+                        "over the memory budget: this needs {needed} on the host, beside \
+                         {promised} for other loads, but loads may use {limit}, a quarter of its \
+                         {free} available"
                     ),
                 }));
             }

@@ -93,7 +93,8 @@ impl Peers {
             (Setting::Refused(why), Peer::Auto) => Ok(Some(why.clone())),
             (Setting::Refused(why), Peer::On) => Err(why.clone()),
             (Setting::Direct, Peer::Off) | (Setting::Staged, _) => Err(Failure::refused(format!(
-                "direct and staged loads cannot run between {} and {} at once, since peer access belongs to the pair; stop the other load first",
+                "direct and staged loads cannot run between {} and {} at once, since peer access \
+                 belongs to the pair; stop the other load first",
                 a.id, b.id
             ))),
         }

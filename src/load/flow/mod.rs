@@ -170,7 +170,8 @@ impl Task {
         match bound {
             Err(error) if copy.numa.is_some() => {
                 let message = format!(
-                    "binding memory to NUMA node {} is not allowed here ({error}); a container needs CAP_SYS_NICE, and a cpuset must include the node",
+                    "binding memory to NUMA node {} is not allowed here ({error}); a container \
+                     needs CAP_SYS_NICE, and a cpuset must include the node",
                     node.id
                 );
                 Err(Failure::refused(message).into())

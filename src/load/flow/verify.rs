@@ -41,7 +41,13 @@ fn check(copier: &Copier<'_>, window: Window) -> Step<()> {
         }
         _ => arrives(copier, window, pattern)?,
     };
-    rig.task.record_check(intact, || format!("wrong bytes arrived: a copy from {} to {} reported success, but {} does not hold what was sent", plan.from, plan.to, plan.to))
+    rig.task.record_check(intact, || {
+        format!(
+            "wrong bytes arrived: a copy from {} to {} reported success, but {} does not hold \
+             what was sent",
+            plan.from, plan.to, plan.to
+        )
+    })
 }
 
 /// For the kernels that keep no copy, and prove their reading by the answer that they reach.

@@ -83,7 +83,9 @@ fn set_copy_option(copy: &mut CopySpec, key: &str, value: Option<&str>) -> Resul
         "burst" => copy.burst = Some(burst(required(value)?)?),
         "for" => copy.lifetime = lifetime(required(value)?)?,
         _ => {
-            return Err("no such option; a copy takes both, size, mem, engine, by, peer, numa, streams, rate, burst and for".into());
+            return Err("no such option; a copy takes both, size, mem, engine, by, peer, numa, \
+                        streams, rate, burst and for"
+                .into());
         }
     }
     Ok(())

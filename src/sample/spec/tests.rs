@@ -12,9 +12,11 @@ fn case_spaces_and_defaults_do_not_change_the_spelling() {
     );
     assert_eq!(
         canonical(
-            "0:1,for=forever,burst=10ms/140ms,rate=5gb/s,streams=2,peer=on,by=dst,engine=kernel,both"
+            "0:1,for=forever,burst=10ms/140ms,rate=5gb/s,streams=2,peer=on,by=dst,engine=kernel,\
+             both"
         ),
-        "gpu0:gpu1,both,engine=kernel,by=dst,peer=on,streams=2,rate=5GB/s,burst=10ms/140ms,for=forever"
+        "gpu0:gpu1,both,engine=kernel,by=dst,peer=on,streams=2,rate=5GB/s,burst=10ms/140ms,\
+         for=forever"
     );
     assert_eq!(
         canonical("ALLOC:gpu1,keep=ALL,allocator=pool,size=64MB"),

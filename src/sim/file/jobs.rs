@@ -25,7 +25,8 @@ pub fn all(entries: &[Spanned<JobKeys>], plan: &Plan) -> Checked<Vec<Job>> {
         flows += job.traffic.len();
         if processes > MOST_PROCESSES as usize || flows > MOST_TRAFFIC {
             let message = format!(
-                "the jobs can have at most {MOST_PROCESSES} processes and {MOST_TRAFFIC} traffic entries"
+                "the jobs can have at most {MOST_PROCESSES} processes and {MOST_TRAFFIC} traffic \
+                 entries"
             );
             return Err(Refusal::at(entry, message));
         }

@@ -69,7 +69,8 @@ pub fn files(world: &World, pid: u32) -> BTreeMap<String, HostFile> {
     // In hundredths of a second from boot.
     let started = 8_640_000 + u64::from(pid) + process.period.after.0 / 10_000_000;
     let stat = format!(
-        "{pid} ({name}) S 1 {pid} {pid} 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 {started} {size} {pages} 0\n"
+        "{pid} ({name}) S 1 {pid} {pid} 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 {started} {size} \
+         {pages} 0\n"
     );
     let status = format!(
         "Name:\t{name}\nPid:\t{pid}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}\nVmRSS:\t{} kB\n",

@@ -103,7 +103,8 @@ fn add_driver(tree: &mut Tree, plan: &Plan) {
         "x86_64 Kernel Module"
     };
     let version = format!(
-        "NVRM version: NVIDIA UNIX {module}  {driver}  Release Build\nGCC version:  gcc version 13.3.0"
+        "NVRM version: NVIDIA UNIX {module}  {driver}  Release Build\nGCC version:  gcc version \
+         13.3.0"
     );
     tree.text("/proc/driver/nvidia/version", version);
     // A container that was given no library was given no device nodes either.

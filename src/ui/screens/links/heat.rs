@@ -56,15 +56,18 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let (short, long) = match (switched, on_nvlink) {
         (true, _) => (
             "switched: only our loads have a pair",
-            "Behind a switch, counters cannot say which peer the bytes went to. Pairs show our own loads; other traffic cannot be attributed, and is only in the totals.",
+            "Behind a switch, counters cannot say which peer the bytes went to. Pairs show our \
+             own loads; other traffic cannot be attributed, and is only in the totals.",
         ),
         (false, true) => (
             "from each link's counters",
-            "Pairs joined by NVLink come from each link's counters. The others, marked with a dot, show only our own loads.",
+            "Pairs joined by NVLink come from each link's counters. The others, marked with a \
+             dot, show only our own loads.",
         ),
         (false, false) => (
             "PCIe: only our loads have a pair",
-            "PCIe counters cannot say where the bytes went. Pairs show our own loads; other traffic cannot be attributed, and is only in the totals.",
+            "PCIe counters cannot say where the bytes went. Pairs show our own loads; other \
+             traffic cannot be attributed, and is only in the totals.",
         ),
     };
     let mut note = Document::within(panel);
