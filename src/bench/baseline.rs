@@ -1,10 +1,11 @@
 //! Compares results with an earlier run's. A baseline is what `bench --format json` prints.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::sample::{Measurement, Text};
+use crate::sample::{Experiment, GpuId, Measurement, Text};
 
 pub const MAX_BYTES: u64 = 64 << 20;
 const SCHEMA: u32 = 1;
@@ -63,6 +64,24 @@ impl Baseline {
     /// A change for each result that the baseline has a figure for too.
     pub fn compare(&self, results: &[Arc<Measurement>]) -> Vec<Change> {
         results.iter().filter_map(|result| self.change(result)).collect()
+    }
+
+    /// The GPUs that it has figures for in these experiments, and that `results` do not touch.
+    pub fn unmeasured(
+        &self,
+        experiments: &[&str],
+        results: &[Arc<Measurement>],
+    ) -> BTreeSet<GpuId> {
+        // Two runs of the user's own loads need not be about the same GPUs.
+        let counts = |entry: &&Entry| {
+            entry.seconds_per_op.is_some()
+                && &*entry.experiment != Experiment::CUSTOM
+                && experiments.contains(&&*entry.experiment)
+        };
+        let ends = self.results.iter().filter(counts).flat_map(|entry| [&entry.from, &entry.to]);
+        ends.filter_map(|end| end.as_deref()?.strip_prefix("gpu")?.parse().ok().map(GpuId))
+            .filter(|gpu| !results.iter().any(|result| result.flow.touches(*gpu)))
+            .collect()
     }
 
     fn change(&self, result: &Arc<Measurement>) -> Option<Change> {

@@ -9,7 +9,7 @@ use crate::model::topology;
 use crate::sample::{
     Experiment, FailureKind, Machine, Measurement, PeerAccess, Place, Route, Verdict,
 };
-use crate::units::{Bytes, Rate, counted, short_time};
+use crate::units::{Bytes, Rate, counted, ranges, short_time};
 
 #[derive(Clone)]
 struct Results<'a>(Vec<&'a Measurement>);
@@ -87,8 +87,10 @@ pub(super) fn sentence(
         _ if grave.is_some() || stopped => None,
         None => own_loads(&all),
         Some(Experiment::Quick) => quick(&all),
-        Some(Experiment::Matrix) => matrix(&all),
-        Some(Experiment::Route) => route(&all, machine),
+        Some(Experiment::Matrix) => matrix(&all).map(|text| with_links_down(text, &all, machine)),
+        Some(Experiment::Route) => {
+            route(&all, machine).map(|text| with_links_down(text, &all, machine))
+        }
         Some(Experiment::Sizes) => sizes(&all),
         Some(Experiment::Memory) => memory(&all),
         Some(Experiment::FirstTouch) => first_touch(&all),
@@ -107,21 +109,39 @@ pub(super) fn sentence(
     })
 }
 
+/// Adds the likeliest cause of a slow pair, where there is one.
+fn with_links_down(sentence: String, all: &Results<'_>, machine: &Machine) -> String {
+    let full_set = topology::switched_links(machine);
+    let down = machine.gpus.iter().filter(|gpu| {
+        topology::has_links_down(gpu, full_set)
+            && all.0.iter().any(|result| result.flow.touches(gpu.id))
+    });
+    match ranges(down.map(|gpu| gpu.id.0)) {
+        none if none.is_empty() => sentence,
+        gpus => format!(
+            "{}; NVLinks are down on gpu{gpus}, so run `doctor`.",
+            sentence.trim_end_matches('.')
+        ),
+    }
+}
+
 fn own_loads(all: &Results<'_>) -> Option<String> {
-    match (all.0.as_slice(), all.total()) {
+    let copies = all.filter(|result| result.rate.is_some());
+    match (copies.0.as_slice(), copies.total()) {
+        _ if all.0.iter().any(|result| result.flow.failure.is_some()) => None,
         ([only], Some(rate)) => Some(format!(
             "{} reaches {rate} {}: {}.",
             only.flow.label(),
             only.proof.route.phrase(),
-            all.verdicts()
+            copies.verdicts()
         )),
         (_, Some(total)) => Some(format!(
             "{} reach {total} together: {}.",
-            counted(all.0.len(), "flow"),
-            all.verdicts()
+            counted(copies.0.len(), "flow"),
+            copies.verdicts()
         )),
-        (results, None) => {
-            let first = results.iter().find(|result| result.rate.is_none())?;
+        (_, None) => {
+            let first = all.0.first()?;
             Some(format!(
                 "{} takes {} an operation.",
                 first.flow.label(),
@@ -282,7 +302,7 @@ fn numa(all: &Results<'_>) -> Option<String> {
     Some(if loss < 5.0 {
         format!(
             "The node makes no difference here: no GPU loses more than {:.0}% from any of them.",
-            loss.ceil()
+            loss.ceil().max(1.0)
         )
     } else {
         format!(

@@ -36,6 +36,12 @@ impl FromStr for Selection {
     }
 }
 
+impl Selection {
+    pub fn is_all(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 fn selector(text: &str) -> Result<Selector, String> {
     if text.starts_with("gpu-") {
         return Ok(Selector::Uuid(text.to_owned()));

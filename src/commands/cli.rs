@@ -24,7 +24,8 @@ Load specs:
 
 Exit status:
   0 fine; 1 a load failed or delivered wrong bytes, or the doctor found a fault;
-  2 bad usage or input; 3 the driver could not be used";
+  2 bad usage or input; 3 the driver could not be used;
+  128 plus the signal: `bench` or `doctor` was interrupted";
 
 /// Watch GPU memory traffic over NVLink and PCIe, measure it, and learn why a link is slow.
 ///
@@ -43,7 +44,7 @@ pub enum View {
     /// Print a row for each GPU at every interval, like vmstat
     Stat {
         /// Stop after this many intervals
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        #[arg(long, value_name = "N", value_parser = count)]
         count: Option<u64>,
         /// How to print it
         #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Csv]))]
@@ -222,6 +223,11 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?)
         .filter(|time| allowed.contains(time))
         .ok_or_else(|| format!("the interval `{text}` is not between 100ms and 1h"))
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    let count = text.trim().parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| "write a whole number, 1 or more".to_owned())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -21,9 +21,10 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8, Error> {
     if arguments.active {
         setup.require_loads("--active")?;
     }
+    let interrupt = Interrupt::watch()?;
     let watched = match setup.replay() {
-        Some(path) => setup.play(path, |_| Ok(true)).map(|player| player.model),
-        None => watch(setup, arguments),
+        Some(path) => setup.play(path, |_| Ok(!interrupt.is_asked())).map(|player| player.model),
+        None => watch(setup, arguments, &interrupt),
     };
     let (report, model) = match watched {
         Ok(model) => (doctor::examine(&model), Some(model)),
@@ -39,16 +40,25 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8, Error> {
     is_read(write_doctor(out, arguments.format, source, simulated, model.as_ref(), &report))?;
     let threshold =
         if setup.fail_on == FailOn::Warning { Severity::Warning } else { Severity::Fault };
-    Ok(u8::from(report.worst() >= Some(threshold)))
+    Ok(if report.worst() >= Some(threshold) { 1 } else { interrupt.clean_status() })
 }
 
-fn watch(setup: &Setup, arguments: &DoctorArguments) -> Result<Model, Error> {
-    let interrupt = Interrupt::watch()?;
+fn watch(
+    setup: &Setup,
+    arguments: &DoctorArguments,
+    interrupt: &Interrupt,
+) -> Result<Model, Error> {
     let interval =
         setup.options.interval.min(arguments.watch / LOOKS).max(Duration::from_millis(100));
-    let options = Options { interval, eager: false, thorough: true, ..setup.options.clone() };
+    let options = Options {
+        interval,
+        eager: false,
+        thorough: true,
+        provisional: true,
+        ..setup.options.clone()
+    };
     let mut session = setup.open_session(&options, interrupt.signal.clone())?;
-    let gathered = gather(&mut session, setup, arguments, &interrupt);
+    let gathered = gather(&mut session, setup, arguments, interrupt);
     let model = session.model.clone();
     if let Err(why) = session.close() {
         say(&why);

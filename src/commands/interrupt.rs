@@ -1,12 +1,13 @@
 //! Ctrl-C and its kin, for the views that print rather than draw.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::say;
 use crate::driver::Signal;
 use crate::driver::real::process::{exit_now, is_ignored};
 
@@ -16,30 +17,40 @@ const GRACE: Duration = Duration::from_secs(4);
 pub struct Interrupt {
     /// Raised on an interrupt. The session raises it too.
     pub signal: Signal,
-    asked: Arc<AtomicBool>,
+    /// The status that a shell gives for the signal; 0 until one comes.
+    status: Arc<AtomicU8>,
 }
 
 impl Interrupt {
     pub fn watch() -> std::io::Result<Self> {
-        let interrupt = Self { signal: Signal::default(), asked: Arc::default() };
+        let interrupt = Self { signal: Signal::default(), status: Arc::default() };
         // `nohup` ignores SIGHUP so that we go on, and a handler would undo that.
         let mut signals = Signals::new(
             [SIGINT, SIGTERM, SIGHUP]
                 .into_iter()
                 .filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP)),
         )?;
-        let (signal, asked) = (interrupt.signal.clone(), Arc::clone(&interrupt.asked));
+        let (signal, shared) = (interrupt.signal.clone(), Arc::clone(&interrupt.status));
         std::thread::Builder::new().name("signals".into()).spawn(move || {
             let number = signals.forever().next().unwrap_or(SIGINT);
-            asked.store(true, Ordering::Relaxed);
+            let status = 128 + u8::try_from(number).unwrap_or(0);
+            shared.store(status, Ordering::Relaxed);
             signal.raise();
             std::thread::sleep(GRACE);
-            exit_now(128 + u8::try_from(number).unwrap_or(0));
+            exit_now(status);
         })?;
         Ok(interrupt)
     }
 
     pub fn is_asked(&self) -> bool {
-        self.asked.load(Ordering::Relaxed)
+        self.status.load(Ordering::Relaxed) != 0
+    }
+
+    /// The exit status of a check that found nothing wrong. One that was cut short has not passed.
+    pub fn clean_status(&self) -> u8 {
+        if self.is_asked() {
+            say("interrupted, so not everything was checked");
+        }
+        self.status.load(Ordering::Relaxed)
     }
 }

@@ -20,6 +20,7 @@ mod topo;
 use std::io::{self, IsTerminal, Write};
 
 use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
 
 pub use error::Error;
 
@@ -32,6 +33,13 @@ use crate::sample::Text;
 pub fn run() -> u8 {
     let outcome = match Cli::try_parse() {
         Ok(cli) => dispatch(cli),
+        Err(mistake)
+            if mistake.kind() == ErrorKind::InvalidSubcommand && follows_demo(&mistake) =>
+        {
+            Err(Error::Usage(
+                "a machine is named with `=`, as in --demo=h100-vm; --demo=list shows them".into(),
+            ))
+        }
         Err(help_or_mistake) => {
             _ = help_or_mistake.print();
             Ok(if help_or_mistake.use_stderr() { 2 } else { 0 })
@@ -46,6 +54,14 @@ pub fn run() -> u8 {
             error.status()
         },
     )
+}
+
+/// Whether the word that is no command stands right after `--demo`, and is like no command either.
+fn follows_demo(mistake: &clap::Error) -> bool {
+    let word = mistake.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    let after = std::env::args_os().skip_while(|argument| argument != "--demo").nth(1);
+    mistake.get(ContextKind::SuggestedSubcommand).is_none()
+        && after.is_some_and(|after| after.to_str() == word.as_deref())
 }
 
 /// Whether output is still wanted. A reader that has gone is no error, and must not hide a fault.

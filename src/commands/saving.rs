@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::{Error, say};
 use crate::export::{BenchWriter, Format};
 use crate::model::Model;
+use crate::record::Draft;
 
-/// It is made under another name before measuring, so that a bad path is found early and a failed
-/// run leaves an older file whole.
+/// It is made before measuring, so that a bad path is found early.
 pub struct Saving {
-    draft: PathBuf,
     path: PathBuf,
+    draft: Draft,
     file: File,
 }
 
@@ -28,30 +28,24 @@ impl Saving {
             Ok(_) if !force => return Err(refused(&"it exists; add --force to overwrite it")),
             _ => {}
         }
-        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-        Ok(Self {
-            file: File::create_new(&draft).map_err(|error| refused(&error))?,
-            draft,
-            path: path.to_owned(),
-        })
+        let (draft, file) = Draft::beside(path, |draft| File::create_new(draft))
+            .map_err(|error| refused(&error))?;
+        Ok(Self { path: path.to_owned(), draft, file })
     }
 
-    pub fn finish(&self, model: &Model) -> Result<(), Error> {
-        self.write(model).map_err(|error| {
-            Error::Failed(format!("cannot save to {}: {error}", self.path.display()))
-        })
-    }
-
-    fn write(&self, model: &Model) -> io::Result<()> {
-        let mut out = BufWriter::new(&self.file);
-        BenchWriter::new(Format::Json).finish(&mut out, model, &[])?;
-        out.flush()?;
-        std::fs::rename(&self.draft, &self.path)
-    }
-}
-
-impl Drop for Saving {
-    fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.draft);
+    pub fn finish(self, model: &Model) -> Result<(), Error> {
+        let Self { path, draft, file } = self;
+        if model.results.iter().all(|result| result.seconds_per_op.is_none()) {
+            say(&format!("nothing was measured, so {} was not written", path.display()));
+            return Ok(());
+        }
+        let write = || -> io::Result<()> {
+            let mut out = BufWriter::new(file);
+            BenchWriter::new(Format::Json).finish(&mut out, model, &[])?;
+            out.flush()?;
+            draft.keep()
+        };
+        write()
+            .map_err(|error| Error::Failed(format!("cannot save to {}: {error}", path.display())))
     }
 }

@@ -49,6 +49,11 @@ impl Setup {
                 return Err(Error::Usage("--demo and --replay are two sources; choose one".into()));
             }
         };
+        if flags.replay.is_some() && (flags.interval.is_some() || flags.pcie_source.is_some()) {
+            return Err(Error::Usage(
+                "a replay keeps the interval and the PCIe source that it was recorded with".into(),
+            ));
+        }
         // The config file's GPUs are this machine's, not a demo's or a recording's.
         let gpus = config.defaults.gpus.clone().filter(|_| matches!(origin, Origin::Live));
         let shared = flags.after(Shared { gpus, ..config.defaults.clone() });

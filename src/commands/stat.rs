@@ -45,7 +45,7 @@ pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8, Erro
     let interrupt = Interrupt::watch()?;
     let stop = || interrupt.is_asked();
     let mut session = setup.open_session(
-        &Options { eager: false, ..setup.options.clone() },
+        &Options { eager: false, provisional: true, ..setup.options.clone() },
         interrupt.signal.clone(),
     )?;
     let mut told = false;

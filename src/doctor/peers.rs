@@ -179,7 +179,7 @@ pub fn speed(case: &mut Case<'_>) {
         let causes: &[&str] = if result.flow.route == Route::Nvlink {
             &[LINKS_DOWN]
         } else {
-            &[SLOW_LINK, NARROW_HOP]
+            &[SLOW_LINK, NARROW_HOP, LINKS_DOWN]
         };
         involved(&[result]).iter().any(|gpu| case.is_explained(*gpu, causes))
     };

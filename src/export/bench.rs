@@ -48,6 +48,11 @@ const COLUMNS: &[&str] = &[
     "baseline.seconds_per_op",
     "baseline.ratio",
     "baseline.dropped",
+    "state",
+    "error_kind",
+    "contended",
+    "concurrent_flows",
+    "alloc.median_s",
 ];
 
 impl Change {
@@ -71,11 +76,12 @@ impl Change {
         };
         vec![
             result.experiment.to_string(),
-            result.case.to_string(),
+            bench_text::case(result),
             result.flow.label(),
             before,
             now,
-            format!("{:+.1}%", (self.ratio - 1.0) * 100.0),
+            // Adding zero turns a rounded -0.0 into 0.0.
+            format!("{:+.1}%", ((self.ratio - 1.0) * 1000.0).round() / 10.0 + 0.0),
             or_blank(self.dropped.then_some("DROPPED")),
         ]
     }
@@ -158,7 +164,7 @@ impl BenchWriter {
         }
         let mut page = Page::new(self.format);
         page.heading(3, "Against the baseline");
-        let titles = ["experiment", "case", "flow", ">baseline", ">now", ">speed", ""];
+        let titles = ["experiment", "case", "flow", ">baseline", ">now", ">change", ""];
         page.table(&Table::new(&titles, changes.iter().map(Change::cells)));
         let dropped = changes.iter().filter(|change| change.dropped).count();
         let compared = counted(changes.len(), "result");

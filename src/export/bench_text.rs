@@ -14,7 +14,7 @@ type Column = (&'static str, fn(&Measurement) -> Option<String>);
 
 /// Every column that a table can have. Those that no result fills are left out.
 const COLUMNS: [Column; 17] = [
-    ("case", |result| Some(result.case.to_string())),
+    ("case", |result| Some(case(result))),
     ("flow", |result| Some(result.flow.label())),
     (">size", |result| {
         let size = match &result.flow.spec {
@@ -47,6 +47,13 @@ const COLUMNS: [Column; 17] = [
     ("bytes", |result| result.flow.verified.map(|good| if good { "ok" } else { "WRONG" }.into())),
     ("verdict", verdict),
 ];
+
+/// The user's own loads have no case, and are told apart by their options.
+pub fn case(result: &Measurement) -> String {
+    let spec = result.flow.spec.to_string();
+    let options = spec.split_once(',').filter(|_| &*result.experiment == Experiment::CUSTOM);
+    options.map_or(&*result.case, |(_, options)| options).to_owned()
+}
 
 fn is(result: &Measurement, experiments: &[Experiment]) -> bool {
     result.experiment.parse().is_ok_and(|experiment| experiments.contains(&experiment))
@@ -179,7 +186,10 @@ fn legend(page: &mut Page, results: &[&Measurement]) {
 fn remarks(page: &mut Page, results: &[&Measurement]) {
     let mut remarks: BTreeMap<String, Vec<&Measurement>> = BTreeMap::new();
     for result in results {
-        let failure = result.flow.failure.as_ref().map(|failure| format!("failed: {failure}"));
+        let label = format!("{}: ", result.flow.label());
+        let failure = result.flow.failure.as_ref().map(|failure| {
+            format!("failed: {}", failure.message.strip_prefix(&label).unwrap_or(&failure.message))
+        });
         let reason = result.judgement.reason.as_ref().and(flow::verdict(&result.judgement));
         let note = result.flow.note.as_ref().map(ToString::to_string);
         for remark in [failure, reason, note].into_iter().flatten() {
@@ -188,7 +198,7 @@ fn remarks(page: &mut Page, results: &[&Measurement]) {
     }
     for (remark, concerned) in remarks {
         let whom = match concerned[..] {
-            [only] => format!("{} {}", only.case, only.flow.label()),
+            [only] => format!("{} {}", case(only), only.flow.label()),
             _ => counted(concerned.len(), "result"),
         };
         page.item(whom.trim(), &remark);

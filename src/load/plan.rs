@@ -155,13 +155,7 @@ fn resolve(
     devices: &mut Devices,
 ) -> Result<Vec<(Place, Place)>, Failure> {
     let named = spec.named_gpus();
-    if let Some(gpu) = named.iter().find(|gpu| machine.gpu(**gpu).is_none()) {
-        let known: Vec<String> = machine.gpus.iter().map(|gpu| gpu.id.0.to_string()).collect();
-        return Err(Failure::refused(format!(
-            "there is no {gpu} here; the GPUs being watched are {}",
-            known.join(",")
-        )));
-    }
+    machine.check_watched(&named).map_err(Failure::refused)?;
     if let Some(gpu) =
         named.iter().find(|gpu| machine.gpu(**gpu).is_some_and(|gpu| gpu.uuid.is_none()))
     {

@@ -74,6 +74,12 @@ pub(super) fn views(
             let own = sent(status, *rate);
             let mut proof = prove(machine, &own, &company, &traffic);
             proof.contended &= settled;
+            if let Some(before) = before(status).filter(|before| {
+                status.state != FlowState::Running && before.status.state != FlowState::Starting
+            }) {
+                // What the counters showed while it ran stays true.
+                proof = Proof { seen: None, contended: false, ..before.proof };
+            }
             let job_present = gpus
                 .iter()
                 .any(|gpu| status.touches(gpu.id()) && gpu.frame.listed_processes().len() > 1);

@@ -39,11 +39,22 @@ pub fn judge(machine: &Machine, seen: &Observation<'_>) -> Judgement {
     judgement.ceiling = topology::route_ceiling(machine, from, to, flow.route);
     judgement.expected = expect(machine, copy, seen, judgement.ceiling);
     if let (None, Some(rate), Some(expected)) = (judgement.verdict, seen.rate, judgement.expected) {
-        let (verdict, reason) = verdict(seen, rate, expected);
+        // With a cause in sight, a shortfall is not put down to noise.
+        let share = if lacks_links(machine, flow) { 1.0 } else { SLOW_BELOW };
+        let (verdict, reason) = verdict(seen, rate, expected.low * share);
         judgement.verdict = Some(verdict);
         judgement.reason = reason.map(Into::into);
     }
     judgement
+}
+
+/// Whether it is a direct copy between GPUs, one of which has links to the switch that are down.
+fn lacks_links(machine: &Machine, flow: &FlowStatus) -> bool {
+    if !matches!(flow.route, Route::Nvlink | Route::PciePeer) {
+        return false;
+    }
+    let full_set = topology::switched_links(machine);
+    machine.gpus.iter().any(|gpu| flow.touches(gpu.id) && topology::has_links_down(gpu, full_set))
 }
 
 /// The least size at which a healthy route is near its full rate.
@@ -56,14 +67,15 @@ fn full_rate_size(route: Route) -> Bytes {
     }
 }
 
-fn verdict(seen: &Observation<'_>, rate: Rate, expected: Expected) -> (Verdict, Option<String>) {
+fn verdict(seen: &Observation<'_>, rate: Rate, enough: Rate) -> (Verdict, Option<String>) {
     let (size, least) = (seen.flow.size, full_rate_size(seen.flow.route));
     let cached = seen.flow.route == Route::Local && size < least;
-    if rate >= expected.low * SLOW_BELOW && !cached {
+    if rate >= enough && !cached {
         return (Verdict::Normal, None);
     }
     let reason = if size < least {
-        format!("too small: this route needs {least} a copy")
+        let how = seen.flow.route.phrase();
+        format!("too small: {how}, only copies of {least} or more can be called slow")
     } else if seen.proof.contended {
         "contended: the counters saw other traffic".to_owned()
     } else if seen.job_present {
@@ -97,6 +109,13 @@ fn expect(
             None
         }
         (Route::Pcie | Route::C2c, _) => expected::host(gpu, machine.host.virtual_machine),
+        // Links that are down must not lower what is expected.
+        (Route::Nvlink | Route::PciePeer, Some(other)) if lacks_links(machine, seen.flow) => {
+            let full_set = topology::switched_links(machine);
+            let speed =
+                gpu.active_links().chain(other.active_links()).find_map(|link| link.speed.ok());
+            expected::nvlink(gpu, full_set, speed.map(|speed| speed * full_set as f64))
+        }
         (Route::Nvlink, Some(other)) => expected::nvlink(gpu, gpu.links_to(other).len(), ceiling),
         // Across a CPU, healthy machines differ too much.
         (Route::PciePeer, Some(other))

@@ -1,8 +1,8 @@
 //! Routes and ceilings between the GPUs and the host, and the PCIe tree.
 
 use crate::sample::{
-    BusId, GpuId, GpuInfo, Hop, Keyword, Machine, Missing, NodeId, PcieLink, PeerAccess, Place,
-    Reading, Route,
+    BusId, FarEnd, GpuId, GpuInfo, Hop, Keyword, LinkInfo, Machine, Missing, NodeId, PcieLink,
+    PeerAccess, Place, Reading, Route,
 };
 use crate::units::Rate;
 
@@ -123,6 +123,17 @@ pub fn best_nvlink_pair(machine: &Machine, first: Option<GpuId>) -> Option<(GpuI
         .map(|(from, to, _)| (from, to))
 }
 
+/// The most links that any GPU has up to a switch. All the GPUs on a switch are wired alike.
+pub fn switched_links(machine: &Machine) -> usize {
+    let to_switch = |link: &&LinkInfo| link.far_end == FarEnd::Switch;
+    machine.gpus.iter().map(|gpu| gpu.active_links().filter(to_switch).count()).max().unwrap_or(0)
+}
+
+/// Whether `gpu` could have `wanted` links up, and has fewer.
+pub fn has_links_down(gpu: &GpuInfo, wanted: usize) -> bool {
+    !gpu.mig && gpu.all_links().len() >= wanted && gpu.active_links().count() < wanted
+}
+
 /// Why no two GPUs here are joined by NVLink, if none are.
 pub fn why_no_nvlink(machine: &Machine) -> Option<&'static str> {
     // Asked at every frame, so it stops at the first pair instead of ranking them all.
@@ -142,6 +153,8 @@ pub fn why_no_nvlink(machine: &Machine) -> Option<&'static str> {
         "these GPUs report no NVLink"
     } else if machine.gpus.iter().all(|gpu| gpu.active_links().next().is_none()) {
         "no link is up, as when no bridge is fitted"
+    } else if machine.gpus.iter().any(|gpu| has_links_down(gpu, switched_links(machine))) {
+        "links to the switch are down"
     } else {
         "the links that are up lead to GPUs that are not shown"
     })

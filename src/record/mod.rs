@@ -4,6 +4,7 @@
 //! `docs/recordings.md` describes the format.
 
 mod cursor;
+mod draft;
 mod identify;
 mod limits;
 mod line;
@@ -16,6 +17,7 @@ mod redact;
 mod writer;
 
 pub use cursor::Cursor;
+pub use draft::Draft;
 pub use recent::Recent;
 pub use recorder::Recorder;
 pub use recording::Recording;

@@ -8,13 +8,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::Writer;
+use super::{Draft, Writer};
 use crate::sample::Record;
 
 /// Records that may wait for the disk.
 const BACKLOG: usize = 4096;
 /// How long `finish` waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(3);
+const ADD_FORCE: &str = "add --force to overwrite it";
 
 struct Shared {
     path: PathBuf,
@@ -33,6 +34,7 @@ pub struct Recorder {
     /// Disconnects when the thread has ended.
     ended: Receiver<()>,
     shared: Arc<Shared>,
+    draft: Option<Draft>,
 }
 
 /// Creates the file and writes its header. `if_exists` is the advice for a name that is taken.
@@ -63,7 +65,29 @@ fn drain(mut writer: Writer<File>, queue: &Receiver<Record>, shared: &Shared) ->
 
 impl Recorder {
     pub fn create(path: &Path, force: bool) -> Result<Self, String> {
-        let writer = start(path, force, "add --force to overwrite it")?;
+        Self::spawn(path, start(path, force, ADD_FORCE)?, None)
+    }
+
+    /// Until `keep` is called, an older file is untouched and the new one goes with the recorder.
+    pub fn provisional(path: &Path, force: bool) -> Result<Self, String> {
+        if force && path.is_file() {
+            let (draft, writer) = Draft::beside(path, |draft| start(draft, true, ADD_FORCE))?;
+            Self::spawn(path, writer, Some(draft))
+        } else if path.symlink_metadata().is_ok() {
+            // Refused, or else a pipe or a device, which is not ours to remove.
+            Self::create(path, force)
+        } else {
+            Self::spawn(path, start(path, false, ADD_FORCE)?, Some(Draft::in_place(path)))
+        }
+    }
+
+    pub fn keep(&mut self) {
+        if let Some(Err(error)) = self.draft.take().map(Draft::keep) {
+            self.shared.fail(&error);
+        }
+    }
+
+    fn spawn(path: &Path, writer: Writer<File>, draft: Option<Draft>) -> Result<Self, String> {
         let (queue, waiting) = mpsc::sync_channel(BACKLOG);
         let (alive, ended) = mpsc::channel();
         let shared = Arc::new(Shared {
@@ -82,7 +106,7 @@ impl Recorder {
             .name("record".to_owned())
             .spawn(work)
             .map_err(|error| format!("cannot start the recorder: {error}"))?;
-        Ok(Self { queue, ended, shared })
+        Ok(Self { queue, ended, shared, draft })
     }
 
     /// Never blocks. Does nothing once the recording has failed.
@@ -100,7 +124,7 @@ impl Recorder {
 
     /// Waits for what is queued, as long as the disk keeps taking it.
     pub fn finish(self) -> Result<(), String> {
-        let Self { queue, ended, shared } = self;
+        let Self { queue, ended, shared, draft: _draft } = self;
         drop(queue);
         let mut written = shared.written.load(Ordering::Relaxed);
         while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {

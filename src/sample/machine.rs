@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Missing, Reading, Route, Text, keywords};
-use crate::units::{Moment, Rate, nanos};
+use crate::units::{Moment, Rate, nanos, ranges};
 
 /// A GPU's index as nvidia-smi counts them. CUDA's order may differ.
 #[derive(
@@ -75,6 +75,12 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn check_watched(&self, gpus: &[GpuId]) -> Result<(), String> {
+        let Some(gpu) = gpus.iter().find(|gpu| self.gpu(**gpu).is_none()) else { return Ok(()) };
+        let known = ranges(self.gpus.iter().map(|gpu| gpu.id.0));
+        Err(format!("there is no {gpu} here; the GPUs being watched are {known}"))
+    }
+
     pub fn gpu(&self, id: GpuId) -> Option<&GpuInfo> {
         self.gpus.iter().find(|gpu| gpu.id == id).map(Arc::as_ref)
     }

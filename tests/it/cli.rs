@@ -1,10 +1,12 @@
 //! The real binary's command line: options, exit statuses, config files and baselines.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Output};
 
 use gpulinktop::commands::config::Config;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -117,6 +119,11 @@ fn bad_input_exits_2_and_names_its_cause() {
         ("--demo bench --save old.json", "--force"),
         ("--demo --config none.toml topo", "none.toml"),
         ("serve --load host:0", "--load"),
+        ("--demo h100-vm", "--demo=h100-vm"),
+        ("--demo stat --count 0", "1 or more"),
+        ("--replay x stat --interval 5s", "that it was recorded with"),
+        ("--demo bench --save x --record ./x", "--record and --save both name"),
+        ("--demo bench --baseline old.json --record old.json --force", "both name"),
     ];
     for (line, cause) in cases {
         home.refuses(line, 2, cause);
@@ -169,6 +176,68 @@ fn a_baseline_catches_a_drop_and_passes_a_gain() {
         home.run("--demo=h100-vm bench --load 0:host --baseline slow.json").status.code()
             == Some(2)
     );
+}
+
+#[test]
+fn a_gpu_that_could_not_be_measured_fails_the_run_unless_it_was_left_out() {
+    let lost = quiet("h100-nvl", "[[fault]]\nkind = \"lost-gpu\"\ngpus = [1]");
+    let hidden = quiet("h100-nvl", "[host]\ncuda-order = [0]");
+    // Slow enough that the host's own noise cannot pass for a drop.
+    let baseline = r#"{"schema": 1, "results": [
+        {"experiment": "quick", "load": "host:gpu0", "from": "host", "to": "gpu0", "seconds_per_op": 1},
+        {"experiment": "quick", "load": "host:gpu1", "from": "host", "to": "gpu1", "seconds_per_op": 1}
+    ]}"#;
+    let home =
+        Home::new().with("lost.toml", lost).with("hidden.toml", hidden).with("b.json", baseline);
+    for (line, cause) in [
+        ("--demo=lost.toml bench", "gpu1 is lost, and was not measured"),
+        ("--demo=hidden.toml bench --baseline b.json", "gpu1 has figures in the baseline"),
+    ] {
+        let output = home.run(line);
+        assert_eq!(output.status.code(), Some(1), "{line}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+    home.text("--demo=hidden.toml bench --baseline b.json --gpus 0", 0);
+    // Wrong bytes leave nothing to compare, and are still a failure rather than bad usage.
+    broken("lost-data")
+        .with("b.json", baseline)
+        .text("--demo=m.toml bench --load 0:1 --baseline b.json", 1);
+}
+
+#[test]
+fn a_run_that_never_got_under_way_leaves_the_files_as_they_were() {
+    let home = Home::new().with("old", "precious");
+    home.refuses("--demo stat --load host:9 --record old --force", 2, "no gpu9");
+    home.refuses("--demo doctor --load host:9 --record new", 2, "no gpu9");
+    home.refuses("--demo bench --load host:9 --record old --force", 2, "no gpu9");
+    home.text("--demo=h100-vm bench route --save old --force", 0);
+    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(home.path().join("old")).unwrap(), "precious");
+
+    home.text("--demo=h100-vm bench --load host:0,streams=2 --record old --force", 0);
+    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 1);
+    assert!(home.text("--replay old bench", 0).contains("\nstreams=2 "));
+}
+
+#[test]
+fn an_interrupted_check_prints_what_it_has_and_does_not_pass() {
+    let home = Home::new();
+    // Each says something early, by when it is listening for the signal.
+    for (line, signal, status) in [
+        ("--demo=h100-vm bench quick sizes", Signal::INT, 130),
+        ("--demo=h100-vm doctor --active --for 1h", Signal::TERM, 143),
+    ] {
+        let (output, both) = std::io::pipe().unwrap();
+        let mut child =
+            home.command(line).stdout(both.try_clone().unwrap()).stderr(both).spawn().unwrap();
+        let mut output = BufReader::new(output);
+        let mut text = String::new();
+        output.read_line(&mut text).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        output.read_to_string(&mut text).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(status), "{text}");
+        assert!(text.contains("SIMULATED") && text.contains("interrupted, so"), "{text}");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use gpulinktop::bench::Job;
 use gpulinktop::commands::session::Options;
 use gpulinktop::sample::{
-    Basis, Experiment, FailureKind, Focus, Keyword, Measurement, Route, Verdict,
+    Basis, Experiment, FailureKind, Focus, GpuId, Keyword, Measurement, Route, Verdict,
 };
 use gpulinktop::sim::builtin_machines;
 
@@ -89,6 +89,19 @@ fn route_runs_with_peer_access_on_then_off() {
     let (results, sentence) = Rig::new(&based("rtx4090-x8", "")).experiment(Experiment::Route);
     assert_eq!(results.len(), 1);
     assert!(sentence.contains("no NVLink") && sentence.contains("chipset"), "{sentence}");
+}
+
+#[test]
+fn links_that_are_down_make_a_pair_slow_and_are_named() {
+    let options = Options { gpus: "0-2,5".parse().unwrap(), eager: false, ..Options::default() };
+    let (results, sentence) =
+        Rig::with(&quiet("links-down", ""), &options).experiment(Experiment::Matrix);
+    for result in results.iter().filter(|result| &*result.case == "one way") {
+        let broken = [2, 5].iter().any(|gpu| result.flow.touches(GpuId(*gpu)));
+        let verdict = if broken { Verdict::Slow } else { Verdict::Normal };
+        assert_eq!(result.judgement.verdict, Some(verdict), "{result:?}");
+    }
+    assert!(sentence.contains("NVLinks are down on gpu2,5"), "{sentence}");
 }
 
 #[test]

@@ -63,6 +63,7 @@ impl Session {
     ) -> Result<(), Failure> {
         self.next_frame_unless(stop);
         if specs.is_empty() {
+            self.keep_recording();
             return Ok(());
         }
         let ids: Vec<LoadId> = specs
@@ -85,6 +86,7 @@ impl Session {
                 .is_none()
         {}
         flows().find_map(|flow| flow.failure.filter(Failure::is_refusal)).map_or(Ok(()), Err)?;
+        self.keep_recording();
         // GPM lags by one refresh, which would put idle time into the first interval.
         self.clock().sleep(Duration::from_millis(110));
         self.resample(stop);

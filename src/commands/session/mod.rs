@@ -36,6 +36,8 @@ pub struct Options {
     pub record: Option<PathBuf>,
     /// Lets the recording overwrite a file.
     pub force: bool,
+    /// Keeps the recording only once the loads have started or a result is in.
+    pub provisional: bool,
     /// Takes a frame soon after each change in a load's state, and keeps the recent ones.
     pub eager: bool,
     /// Reads the slow tiers in every frame.
@@ -52,6 +54,7 @@ impl Default for Options {
             redact: false,
             record: None,
             force: false,
+            provisional: false,
             eager: true,
             thorough: false,
         }
@@ -81,10 +84,11 @@ impl Session {
         signal: Signal,
     ) -> Result<Self, Error> {
         let collector = Collector::start(&drivers, &options.gpus, options.pcie_source)?;
+        let create = if options.provisional { Recorder::provisional } else { Recorder::create };
         let recorder = options
             .record
             .as_ref()
-            .map(|path| Recorder::create(path, options.force))
+            .map(|path| create(path, options.force))
             .transpose()
             .map_err(Error::Usage)?;
         let machine = Arc::new(Machine {
@@ -138,6 +142,9 @@ impl Session {
             Some(redactor) => redactor.redact(record),
             None => record,
         };
+        if matches!(record, Record::Result(_)) {
+            self.keep_recording();
+        }
         let events = self.model.apply(&record);
         for record in [record].into_iter().chain(events.into_iter().map(Record::Event)) {
             if let Some(recorder) = &self.recorder {
@@ -200,6 +207,12 @@ impl Session {
 
     pub fn recent(&self) -> &Recent {
         &self.recent
+    }
+
+    fn keep_recording(&mut self) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.keep();
+        }
     }
 
     pub fn recording_failure(&self) -> Option<String> {

@@ -120,7 +120,9 @@ fn footer(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let scopes = scene.state.scopes(scene.view.status);
     let action = |binding: &Binding| binding.keys[0].1;
     let offered = |binding: &&Binding| {
-        !binding.word.is_empty() && (binding.scope != Scope::Loads || scene.view.status.can_load())
+        let makes_traffic =
+            matches!(binding.scope, Scope::Loads | Scope::Tab(Tab::Lab | Tab::Doctor));
+        !binding.word.is_empty() && (!makes_traffic || scene.view.status.can_load())
     };
     let (pinned, others): (Vec<&Binding>, Vec<&Binding>) = keymap::bindings(&scopes)
         .filter(offered)

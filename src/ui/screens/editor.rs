@@ -72,7 +72,7 @@ fn spec(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, editor: &Editor)
     pen.text(if under.is_empty() { " " } else { under }, Role::Key.reversed())
         .text(after, Role::Text.bold());
 
-    let (sign, text, role) = match editor.parsed() {
+    let (sign, text, role) = match editor.parsed(&scene.model.machine) {
         Ok(spec) => {
             let flows = counted(spec.flows(&scene.model.machine.ids()).len(), "flow");
             (

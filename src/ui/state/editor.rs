@@ -42,12 +42,13 @@ impl Editor {
         editor
     }
 
-    pub fn parsed(&self) -> Result<LoadSpec, String> {
-        self.spec.text().parse()
+    pub fn parsed(&self, machine: &Machine) -> Result<LoadSpec, String> {
+        let spec: LoadSpec = self.spec.text().parse()?;
+        machine.check_watched(&spec.named_gpus()).map(|()| spec)
     }
 
-    pub fn work(&self) -> Option<Work> {
-        let spec = self.parsed().ok()?;
+    pub fn work(&self, machine: &Machine) -> Option<Work> {
+        let spec = self.parsed(machine).ok()?;
         Some(match self.changing {
             Some(id) => Work::Change(id, spec),
             None => Work::Load(spec),

@@ -52,8 +52,12 @@ pub struct Versus {
 
 impl Versus {
     pub fn new(machine: &Machine, selected: GpuId) -> Self {
-        let gpu =
-            topology::best_nvlink_pair(machine, Some(selected)).map_or(selected, |pair| pair.0);
+        // A GPU that was never wired gives way to one that is, but one whose links died does not.
+        let full_set = topology::switched_links(machine);
+        let broken =
+            machine.gpu(selected).is_some_and(|gpu| topology::has_links_down(gpu, full_set));
+        let best = topology::best_nvlink_pair(machine, Some(selected)).filter(|_| !broken);
+        let gpu = best.map_or(selected, |pair| pair.0);
         Self {
             contest: Contest::offered(machine)[0],
             gpu,

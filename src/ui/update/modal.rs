@@ -33,7 +33,7 @@ impl Update<'_> {
             (Overlay::Sheet(_, scroll), Action::Vertical(by)) => scroll.by(by),
             (Overlay::Sheet(_, scroll), Action::Page(by)) => scroll.by(by * PAGE),
             (Overlay::Editor(editor), Action::Accept) => {
-                let work = editor.work()?;
+                let work = editor.work(machine)?;
                 (self.state.overlay, self.state.flow) = (None, 0);
                 return Some(Command::Start(work));
             }

@@ -39,6 +39,24 @@ fn single_loads_are_changed_and_stopped() {
 }
 
 #[test]
+fn a_change_to_a_gpu_that_is_not_here_is_refused_in_the_editor() {
+    let mut desk = Desk::at("h100-nvl");
+    desk.keys("c").wait(2.0).keys("e\t\thost:9\n").shows("there is no gpu9").wait(1.0);
+    assert_eq!(desk.running(), ["host:gpu0"]);
+}
+
+#[test]
+fn a_finished_load_keeps_its_proof() {
+    Desk::at("h100-nvl").keys("l0:1,for=2s\n").wait(4.0).shows("done").shows("NVLink, proved");
+}
+
+#[test]
+fn a_gpu_whose_links_are_down_says_so_and_is_the_one_compared() {
+    let mut desk = Desk::at("links-down");
+    desk.wait(1.0).shows("down").lacks("no NVLink").keys("jjjjjv").shows("gpu5 → ");
+}
+
+#[test]
 fn named_loads_are_presets() {
     let presets = vec![("drip".to_owned(), "host:gpu0,rate=1GB/s".parse().unwrap())];
     let settings = Settings { presets, ..Settings::default() };

@@ -156,6 +156,10 @@ fn host_meter<'a>(title: &str, side: fn(Duplex<Rate>) -> Rate) -> GpuColumn<'a> 
 
 fn nvlink_meter<'a>(title: &str, side: fn(Duplex<Rate>) -> Rate) -> GpuColumn<'a> {
     let paint = move |pen: &mut Pen<'_>, gpu: &&Gpu| match gpu.traffic.nvlink {
+        // Beside GPUs whose links are up, links that are not are news.
+        Err(Missing::Inactive) if !gpu.info.mig && !gpu.info.all_links().is_empty() => {
+            _ = pen.say_right(&words::missing(Missing::Inactive));
+        }
         Err(why) => _ = pen.say_right(&no_nvlink(gpu, why)),
         rates => {
             let mark = words::qualifier(false, gpu.traffic.nvlink_partial);
