@@ -37,7 +37,7 @@ impl CudaError {
 
     /// Whether the process can do no more CUDA work after this.
     pub fn is_sticky(self) -> bool {
-        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 911)
+        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 
     fn meaning(self) -> &'static str {
@@ -65,6 +65,7 @@ impl CudaError {
             801 => "not supported on this GPU or driver",
             802 => "the NVLink fabric is not ready; check `systemctl status nvidia-fabricmanager`",
             803 | 804 => "libcuda and the kernel driver are of different versions",
+            810 => "the MPS server has ended this client",
             _ => "see CUresult in cuda.h",
         }
     }
