@@ -16,22 +16,17 @@ pub fn access(case: &mut Case<'_>) {
     if case.model.gpus.len() < 2 {
         return;
     }
-    let answers = |gpu: &Gpu| {
-        gpu.info
-            .peers
-            .iter()
-            .map(|peer| Ok((peer.gpu, known(peer.access)?)))
-            .collect::<Result<Vec<_>, String>>()
+    // There is an answer for every pair, so only the few that are not a yes are gathered.
+    let not_allowed = |gpu: &Gpu| {
+        let peers = gpu.info.peers.iter().filter(|peer| peer.access != Ok(PeerAccess::Allowed));
+        peers.map(|peer| Ok((peer.gpu, known(peer.access)?))).collect::<Result<Vec<_>, String>>()
     };
-    let gpus = case.each_of(|gpu| !gpu.info.mig, answers);
+    let gpus = case.each_of(|gpu| !gpu.info.mig, not_allowed);
     let is_mig = |id: GpuId| case.model.gpu(id).is_some_and(|gpu| gpu.info.mig);
     let refusals: Vec<(GpuId, PeerAccess)> = gpus
         .iter()
         .flat_map(|(gpu, peers)| {
-            peers
-                .iter()
-                .filter(|peer| peer.1 != PeerAccess::Allowed && !is_mig(peer.0))
-                .map(|peer| (gpu.id(), peer.1))
+            peers.iter().filter(|peer| !is_mig(peer.0)).map(|peer| (gpu.id(), peer.1))
         })
         .collect();
     refused(case, &refusals);

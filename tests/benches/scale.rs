@@ -10,6 +10,7 @@ use gpulinktop::driver::{Signal, read_kib_field};
 use gpulinktop::sample::Source;
 use gpulinktop::sim::{MachineFile, Simulator, VirtualClock};
 use gpulinktop::units::Bytes;
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -40,6 +41,10 @@ fn resident() -> Outcome<Bytes> {
 
 fn main() -> Outcome<()> {
     const FRAMES_A_DAY: u32 = 8640;
+    // The virtual clock runs one thread at a time, and waking another core would be most of the cost.
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu());
+    sched_setaffinity(None, &core)?;
     let mut week = open(2, Duration::from_secs(10))?;
     watch(&mut week, FRAMES_A_DAY);
     let first_day = resident()?;

@@ -20,6 +20,8 @@ pub struct Jobs {
     pub signals: Vec<(u32, Termination)>,
     /// The file's jobs, then the background's, which have a rank.
     all: Vec<(Job, Option<Rank>)>,
+    /// For each GPU, the positions in `all` of its jobs.
+    by_gpu: Vec<Vec<usize>>,
     ended: BTreeSet<u32>,
     away_until: Moment,
 }
@@ -30,10 +32,13 @@ impl Jobs {
             |gpu: &usize| plan.background && !plan.jobs.iter().any(|job| job.gpus.contains(gpu));
         let ranks =
             plan.gpus().filter(is_free).map(Rank::new).map(|rank| (rank.job(plan), Some(rank)));
+        let all: Vec<_> = plan.jobs.iter().map(|job| (job.clone(), None)).chain(ranks).collect();
+        let on = |gpu| (0..all.len()).filter(|index| all[*index].0.gpus.contains(&gpu)).collect();
         Self {
             own_pid: if plan.host.pid_namespace { 57 } else { OWN_HOST_PID },
             signals: Vec::new(),
-            all: plan.jobs.iter().map(|job| (job.clone(), None)).chain(ranks).collect(),
+            by_gpu: plan.gpus().map(on).collect(),
+            all,
             ended: BTreeSet::new(),
             away_until: Moment::START,
         }
@@ -64,12 +69,19 @@ impl Jobs {
         job.pids.clone().filter(|pid| !self.ended.contains(pid))
     }
 
+    fn is_active(&self, job: &Job, now: Moment) -> bool {
+        job.period.contains(now)
+            && (job.stays || now >= self.away_until)
+            && self.pids(job).next().is_some()
+    }
+
     fn active(&self, now: Moment) -> impl Iterator<Item = &(Job, Option<Rank>)> {
-        self.all.iter().filter(move |(job, _)| {
-            job.period.contains(now)
-                && (job.stays || now >= self.away_until)
-                && self.pids(job).next().is_some()
-        })
+        self.all.iter().filter(move |(job, _)| self.is_active(job, now))
+    }
+
+    fn active_on(&self, gpu: usize, now: Moment) -> impl Iterator<Item = &(Job, Option<Rank>)> {
+        let here = self.by_gpu[gpu].iter().map(|index| &self.all[*index]);
+        here.filter(move |(job, _)| self.is_active(job, now))
     }
 
     pub fn running(&self, now: Moment) -> impl Iterator<Item = &Job> {
@@ -88,7 +100,7 @@ impl Jobs {
         plan: &Plan,
         now: Moment,
     ) -> Vec<(&Job, Bytes)> {
-        let here = self.active(now).filter(|(job, _)| job.gpus.contains(&gpu));
+        let here = self.active_on(gpu, now);
         let mut holders: Vec<(&Job, Bytes)> = here
             .map(|(job, rank)| {
                 (job, rank.as_ref().map_or(job.memory, |rank| rank.memory(plan, now)))
@@ -110,7 +122,7 @@ impl Jobs {
     }
 
     pub fn utilization(&self, gpu: usize, now: Moment) -> u32 {
-        let here = self.active(now).filter(|(job, _)| job.gpus.contains(&gpu));
+        let here = self.active_on(gpu, now);
         here.map(|(job, rank)| rank.as_ref().map_or(job.utilization, |rank| rank.utilization(now)))
             .sum::<u32>()
             .min(100)

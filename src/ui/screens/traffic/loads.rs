@@ -138,7 +138,7 @@ fn of_ceiling(pen: &mut Pen<'_>, flow: &FlowView) {
             &format!("{:>2.0}% of {:<3.0}", rate / ceiling * 100.0, ceiling.in_gb()),
             Role::Text,
         );
-        if pen.room() > 6 {
+        if pen.room() > 4 {
             pen.field(pen.room() - 1).meter(rate / ceiling, words::route_role(flow.proof.route));
         }
     }
