@@ -1,13 +1,15 @@
-//! Files that a release wrote on a real H100. Every later version must read them whole.
+//! Files in the released formats. Every later version must read them whole. The recording and the
+//! baseline were written on a real H100.
 
 use std::path::Path;
 
 use gpulinktop::bench::baseline::Baseline;
+use gpulinktop::commands::config::Config;
 use gpulinktop::commands::player::Player;
 use gpulinktop::doctor;
 use gpulinktop::sample::{Machine, Verdict};
 
-use crate::rig::assert_near;
+use crate::rig::{Rig, assert_near};
 
 fn recording() -> Player {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/h100-v1.rec.zst");
@@ -47,4 +49,20 @@ fn a_schema_1_baseline_matches_the_results_that_it_was_saved_from() {
     for change in changes {
         assert_near(change.ratio, 1.0, 1e-9);
     }
+}
+
+#[test]
+fn a_config_file_with_every_key_still_names_its_load() {
+    let config = Config::parse(include_str!("../fixtures/config-v1.toml")).unwrap();
+    assert_eq!(config.resolve("feed").unwrap().to_string(), "host:all,rate=10GB/s");
+}
+
+#[test]
+fn a_machine_file_still_gives_its_wiring_job_and_fault() {
+    let mut rig = Rig::new(include_str!("../fixtures/machine-v1.toml"));
+    rig.wait(5.0);
+    let gpu = rig.gpu(1);
+    assert_eq!(gpu.info.links_to(&rig.gpu(0).info).len(), 4);
+    assert_eq!(gpu.frame.listed_processes()[0].command(), Some("python serve.py"));
+    assert!(gpu.frame.links[2].errors.unwrap().crc > 0);
 }
