@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::sample::{Experiment, GpuId, Measurement, Text};
+use crate::sample::{Experiment, GpuId, Measurement, Place, Text};
 
 pub const MAX_BYTES: u64 = 64 << 20;
 const SCHEMA: u32 = 1;
@@ -79,7 +79,7 @@ impl Baseline {
                 && experiments.contains(&&*entry.experiment)
         };
         let ends = self.results.iter().filter(counts).flat_map(|entry| [&entry.from, &entry.to]);
-        ends.filter_map(|end| end.as_deref()?.strip_prefix("gpu")?.parse().ok().map(GpuId))
+        ends.filter_map(|end| Place::try_from(end.as_ref()?.to_string()).ok()?.gpu())
             .filter(|gpu| !results.iter().any(|result| result.flow.touches(*gpu)))
             .collect()
     }

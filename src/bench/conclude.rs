@@ -87,9 +87,9 @@ pub(super) fn sentence(
         _ if grave.is_some() || stopped => None,
         None => own_loads(&all),
         Some(Experiment::Quick) => quick(&all),
-        Some(Experiment::Matrix) => matrix(&all).map(|text| with_links_down(text, &all, machine)),
+        Some(Experiment::Matrix) => matrix(&all).map(|text| blame_links(text, &all, machine)),
         Some(Experiment::Route) => {
-            route(&all, machine).map(|text| with_links_down(text, &all, machine))
+            route(&all, machine).map(|text| blame_links(text, &all, machine))
         }
         Some(Experiment::Sizes) => sizes(&all),
         Some(Experiment::Memory) => memory(&all),
@@ -110,13 +110,10 @@ pub(super) fn sentence(
 }
 
 /// Adds the likeliest cause of a slow pair, where there is one.
-fn with_links_down(sentence: String, all: &Results<'_>, machine: &Machine) -> String {
-    let full_set = topology::switched_links(machine);
-    let down = machine.gpus.iter().filter(|gpu| {
-        topology::has_links_down(gpu, full_set)
-            && all.0.iter().any(|result| result.flow.touches(gpu.id))
-    });
-    match ranges(down.map(|gpu| gpu.id.0)) {
+fn blame_links(sentence: String, all: &Results<'_>, machine: &Machine) -> String {
+    let down = topology::with_links_down(machine)
+        .filter(|gpu| all.0.iter().any(|result| result.flow.touches(*gpu)));
+    match ranges(down.map(|gpu| gpu.0)) {
         none if none.is_empty() => sentence,
         gpus => format!(
             "{}; NVLinks are down on gpu{gpus}, so run `doctor`.",

@@ -15,10 +15,6 @@ fn has_links(gpu: &Gpu) -> bool {
     gpu.info.links != Err(Missing::Unsupported)
 }
 
-fn has_active_links(gpu: &Gpu) -> bool {
-    gpu.info.active_links().next().is_some()
-}
-
 /// Hopper's PCIe cards wire 12 of the chip's 18 links to their bridges.
 fn full_set(gpu: &GpuInfo) -> usize {
     let bridged_hopper = gpu.compute_major == Some(9)
@@ -125,7 +121,7 @@ pub fn errors(case: &mut Case<'_>) {
             .filter(|links| !links.is_empty())
             .ok_or_else(|| "the driver gives no error counts".to_owned())
     };
-    for (gpu, links) in case.each_of(has_active_links, counted) {
+    for (gpu, links) in case.each_of(|gpu| gpu.info.has_active_links(), counted) {
         let noisy: Vec<_> = links.iter().filter(|(_, errors)| errors.total() > 0).collect();
         let Some((link, errors)) = noisy.iter().max_by_key(|(_, errors)| errors.total()) else {
             continue;
@@ -179,11 +175,14 @@ fn same_job(a: &Process, b: &Process) -> bool {
 
 pub fn unused(case: &mut Case<'_>) {
     let model = case.model;
-    let gpus = case.each_of(has_active_links, |gpu| {
-        let [host, nvlink] =
-            gpu.watch.others_traffic().ok_or("too few readings of both PCIe and NVLink")?;
-        Ok((host, nvlink, known(gpu.host_ceiling())? * HEAVY))
-    });
+    let gpus = case.each_of(
+        |gpu| gpu.info.has_active_links(),
+        |gpu| {
+            let [host, nvlink] =
+                gpu.watch.others_traffic().ok_or("too few readings of both PCIe and NVLink")?;
+            Ok((host, nvlink, known(gpu.host_ceiling())? * HEAVY))
+        },
+    );
     let flat = |host: &Duplex<Rate>, nvlink: &Duplex<Rate>| {
         nvlink.rx.max(nvlink.tx) < host.rx.max(host.tx) * 0.02
     };

@@ -50,11 +50,8 @@ pub fn judge(machine: &Machine, seen: &Observation<'_>) -> Judgement {
 
 /// Whether it is a direct copy between GPUs, one of which has links to the switch that are down.
 fn lacks_links(machine: &Machine, flow: &FlowStatus) -> bool {
-    if !matches!(flow.route, Route::Nvlink | Route::PciePeer) {
-        return false;
-    }
-    let full_set = topology::switched_links(machine);
-    machine.gpus.iter().any(|gpu| flow.touches(gpu.id) && topology::has_links_down(gpu, full_set))
+    matches!(flow.route, Route::Nvlink | Route::PciePeer)
+        && topology::with_links_down(machine).any(|gpu| flow.touches(gpu))
 }
 
 /// The least size at which a healthy route is near its full rate.

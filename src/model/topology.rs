@@ -129,9 +129,13 @@ pub fn switched_links(machine: &Machine) -> usize {
     machine.gpus.iter().map(|gpu| gpu.active_links().filter(to_switch).count()).max().unwrap_or(0)
 }
 
-/// Whether `gpu` could have `wanted` links up, and has fewer.
-pub fn has_links_down(gpu: &GpuInfo, wanted: usize) -> bool {
-    !gpu.mig && gpu.all_links().len() >= wanted && gpu.active_links().count() < wanted
+/// The GPUs that could have that many links up, and have fewer.
+pub fn with_links_down(machine: &Machine) -> impl Iterator<Item = GpuId> {
+    let full_set = switched_links(machine);
+    let short = move |gpu: &GpuInfo| {
+        !gpu.mig && gpu.all_links().len() >= full_set && gpu.active_links().count() < full_set
+    };
+    machine.gpus.iter().filter(move |gpu| short(gpu)).map(|gpu| gpu.id)
 }
 
 /// Why no two GPUs here are joined by NVLink, if none are.
@@ -139,21 +143,16 @@ pub fn why_no_nvlink(machine: &Machine) -> Option<&'static str> {
     // Asked at every frame, so it stops at the first pair instead of ranking them all.
     let is_joined =
         |a: &GpuInfo| machine.gpus.iter().any(|b| a.id != b.id && !a.links_to(b).is_empty());
-    if machine
-        .gpus
-        .iter()
-        .filter(|gpu| gpu.active_links().next().is_some())
-        .any(|gpu| is_joined(gpu))
-    {
+    if machine.gpus.iter().filter(|gpu| gpu.has_active_links()).any(|gpu| is_joined(gpu)) {
         return None;
     }
     Some(if machine.gpus.len() < 2 {
         "there is only one GPU"
     } else if machine.gpus.iter().all(|gpu| gpu.all_links().is_empty()) {
         "these GPUs report no NVLink"
-    } else if machine.gpus.iter().all(|gpu| gpu.active_links().next().is_none()) {
+    } else if machine.gpus.iter().all(|gpu| !gpu.has_active_links()) {
         "no link is up, as when no bridge is fitted"
-    } else if machine.gpus.iter().any(|gpu| has_links_down(gpu, switched_links(machine))) {
+    } else if with_links_down(machine).next().is_some() {
         "links to the switch are down"
     } else {
         "the links that are up lead to GPUs that are not shown"

@@ -306,6 +306,10 @@ impl GpuInfo {
         matches!(link.far_end, FarEnd::Switch | FarEnd::Unknown)
     }
 
+    pub fn has_active_links(&self) -> bool {
+        self.active_links().next().is_some()
+    }
+
     pub fn host_route(&self) -> Route {
         if self.c2c.is_some() { Route::C2c } else { Route::Pcie }
     }

@@ -18,8 +18,9 @@ mod trouble;
 
 use std::sync::Arc;
 
-use crate::units::Moment;
 use serde::{Deserialize, Serialize};
+
+use crate::units::Moment;
 
 pub use event::{Event, EventKind};
 pub use experiment::{Experiment, Focus, Progress};

@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::units::Bytes;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
+
+use crate::units::Bytes;
 
 /// The largest config or machine file.
 pub const MAX_BYTES: u64 = 256 * 1024;

@@ -209,7 +209,7 @@ fn factor(canvas: &mut Canvas<'_>, area: Rect, sides: &[Side<'_>; 2]) {
 /// What the sending GPU's own counters see, which shows the wire that carries the copy.
 fn counters(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, versus: &Versus) {
     let gpu = scene.gpu;
-    let has_nvlink = gpu.info.active_links().next().is_some();
+    let has_nvlink = gpu.info.has_active_links();
     if area.height >= 7 {
         return charts::both(canvas, area, scene);
     }

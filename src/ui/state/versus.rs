@@ -53,9 +53,7 @@ pub struct Versus {
 impl Versus {
     pub fn new(machine: &Machine, selected: GpuId) -> Self {
         // A GPU that was never wired gives way to one that is, but one whose links died does not.
-        let full_set = topology::switched_links(machine);
-        let broken =
-            machine.gpu(selected).is_some_and(|gpu| topology::has_links_down(gpu, full_set));
+        let broken = topology::with_links_down(machine).any(|gpu| gpu == selected);
         let best = topology::best_nvlink_pair(machine, Some(selected)).filter(|_| !broken);
         let gpu = best.map_or(selected, |pair| pair.0);
         Self {

@@ -20,7 +20,7 @@ pub fn size(scene: Scene<'_>) -> Size {
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let gpus = &scene.model.gpus;
-    let on_nvlink = gpus.iter().any(|gpu| gpu.info.active_links().next().is_some());
+    let on_nvlink = gpus.iter().any(|gpu| gpu.info.has_active_links());
     let switched = gpus.iter().any(|gpu| gpu.info.active_links().any(GpuInfo::is_switched));
     let (role, wire) = if on_nvlink { (Role::Nvlink, "NVLink") } else { (Role::Pcie, "PCIe") };
     let mut inside =

@@ -32,7 +32,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 fn overview(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let (routes, heat) = (routes::size(scene), heat::size(scene));
     let several = scene.model.gpus.len() > 1;
-    let has_links = scene.gpu.info.active_links().next().is_some();
+    let has_links = scene.gpu.info.has_active_links();
     if area.height < routes.height + 5 {
         return if has_links {
             table::draw(canvas, area, scene);

@@ -72,7 +72,7 @@ fn value_count(canvas: &Canvas<'_>, area: Rect) -> usize {
 
 /// The link to the host, and NVLink beside it if the GPU has any.
 pub fn both(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
-    if scene.gpu.info.active_links().next().is_some() {
+    if scene.gpu.info.has_active_links() {
         mirrored(canvas, area.cut_right(area.width / 2), scene, Link::Nvlink);
     }
     mirrored(canvas, area, scene, Link::Host);

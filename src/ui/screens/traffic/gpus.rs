@@ -77,7 +77,7 @@ fn columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
         })
         .rank(6),
     ];
-    if gpus.iter().any(|gpu| gpu.info.active_links().next().is_some()) {
+    if gpus.iter().any(|gpu| gpu.info.has_active_links()) {
         columns.push(
             Column::number("up", 2, |gpu: &&Gpu| {
                 phrase(gpu.info.active_links().count().to_string(), Role::Muted)
@@ -170,8 +170,8 @@ fn nvlink_meter<'a>(title: &str, side: fn(Duplex<Rate>) -> Rate) -> GpuColumn<'a
 }
 
 fn no_nvlink(gpu: &Gpu, why: Missing) -> Phrase {
-    let absent = matches!(gpu.info.links, Ok(_) | Err(Missing::Unsupported))
-        && gpu.info.active_links().next().is_none();
+    let absent =
+        matches!(gpu.info.links, Ok(_) | Err(Missing::Unsupported)) && !gpu.info.has_active_links();
     if absent { phrase("no NVLink", Role::Muted) } else { words::missing(why) }
 }
 

@@ -45,7 +45,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
     let gpu = scene.gpu;
     let has_vram = gpu.info.vram_peak.is_ok() && gpu.traffic.vram != Err(Missing::Unsupported);
-    let has_nvlink = gpu.info.active_links().next().is_some();
+    let has_nvlink = gpu.info.has_active_links();
     if area.width >= if has_nvlink { VERY_WIDE } else { 80 } {
         let mut side = area.cut_right((area.width / if has_nvlink { 4 } else { 3 }).max(38));
         if has_vram {
