@@ -8,8 +8,8 @@ use gpulinktop::session::Options;
 use gpulinktop::sim::builtin_machines;
 
 use crate::diagnosis::{Look, PASSIVE, examine, examine_some, fault, unchecked};
-use crate::rig::{Rig, quiet, simulate};
 use crate::screens::desk::{Desk, Setup};
+use crate::simulation::{Simulation, quiet, simulate};
 
 /// Nothing can be copied on these, so there is no verdict to agree on.
 const CANNOT_COPY: [&str; 2] = ["driver-mismatch", "fabric-stuck"];
@@ -21,15 +21,17 @@ fn machines_that_copy() -> impl Iterator<Item = &'static str> {
 }
 
 fn verdict_of_stat(machine: &str, spec: &str) -> Option<Verdict> {
-    let mut rig = Rig::new(machine);
-    let load = rig.load(spec);
-    rig.flows(load)[0].judgement.verdict
+    let mut simulation = Simulation::new(machine);
+    let load = simulation.load(spec);
+    simulation.flows(load)[0].judgement.verdict
 }
 
 fn verdict_of_bench(machine: &str, spec: &str) -> Option<Verdict> {
-    let mut rig = Rig::new(machine);
-    rig.run(Job::Loads(vec![spec.parse().expect("a valid spec")]), false).expect("it starts");
-    rig.model().results[0].judgement.verdict
+    let mut simulation = Simulation::new(machine);
+    simulation
+        .run(Job::Loads(vec![spec.parse().expect("a valid spec")]), false)
+        .expect("it starts");
+    simulation.model().results[0].judgement.verdict
 }
 
 fn desk_with_load(machine: &str, spec: &str) -> Desk {
@@ -64,11 +66,13 @@ fn a_peer_copy_is_slow_exactly_where_the_doctor_finds_links_down() {
     let mut slow_copies = 0;
     for name in machines_that_copy().filter(|name| !["lost-gpu", "no-peer-job"].contains(name)) {
         let as_built = quiet(name, "");
-        let rig = Rig::new(&as_built);
-        if rig.model().gpus.len() < 2 || rig.gpu(0).info.links_to(&rig.gpu(1).info).is_empty() {
+        let simulation = Simulation::new(&as_built);
+        if simulation.model().gpus.len() < 2
+            || simulation.gpu(0).info.links_to(&simulation.gpu(1).info).is_empty()
+        {
             continue;
         }
-        let link = rig.gpu(0).info.links_to(&rig.gpu(1).info)[0].link;
+        let link = simulation.gpu(0).info.links_to(&simulation.gpu(1).info)[0].link;
         let dropped = fault("links-down", &format!("gpus = [0]; links = [{link}]"));
         for machine in [as_built, quiet(name, &dropped)] {
             let is_blamed = gpus_with_links_down(&machine).iter().any(|gpu| gpu.0 < 2);
@@ -82,8 +86,9 @@ fn a_peer_copy_is_slow_exactly_where_the_doctor_finds_links_down() {
 #[test]
 fn an_experiment_does_not_step_around_dead_links() {
     let half = fault("links-down", "gpus = [1]; links = [0, 1, 2, 3, 4, 5, 6, 7, 8]");
-    let mut rig = Rig::new(&quiet("hgx-h100", &format!("[nvlink]\nfar-ends = 'unnamed'\n{half}")));
-    let (results, sentence) = rig.experiment(gpulinktop::sample::Experiment::Route);
+    let mut simulation =
+        Simulation::new(&quiet("hgx-h100", &format!("[nvlink]\nfar-ends = 'unnamed'\n{half}")));
+    let (results, sentence) = simulation.experiment(gpulinktop::sample::Experiment::Route);
     assert_eq!(results[0].judgement.verdict, Some(Verdict::Slow));
     assert!(sentence.contains("down on gpu1"), "{sentence}");
 }
@@ -105,7 +110,8 @@ fn a_job_is_present_for_every_view_or_for_none() {
     for name in machines_that_copy() {
         for (occupant, is_job) in [(DESKTOP, false), (JOB, true)] {
             let machine = quiet(name, occupant);
-            let open = || Rig::open(simulate(&machine), &only_gpu0()).expect("the machine starts");
+            let open =
+                || Simulation::open(simulate(&machine), &only_gpu0()).expect("the machine starts");
             let spec = "host:gpu0";
             let by_stat = open().try_load(spec, false).err();
             let by_bench = open().run(Job::Loads(vec![spec.parse().unwrap()]), false).err();

@@ -10,8 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::rig::quiet;
 use crate::side_by_side::{all_at_once, side_by_side};
+use crate::simulation::quiet;
 
 /// A folder that is the binary's working directory and its config home.
 pub struct Home(TempDir);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::diagnosis::{Look, PASSIVE, examine, expect, expect_calm, fault, unchecked};
 use crate::exports::{parsed, series, stat};
-use crate::rig::{Rig, based, quiet};
+use crate::simulation::{Simulation, based, quiet};
 
 const NEW_DRIVER: &str = "[host]\ndriver = '580.95.05'\n";
 
@@ -23,10 +23,10 @@ fn a_gpu_whose_calls_all_fail_is_lost_whatever_the_code() {
     for code in [2, 15, 16, 999] {
         for after in ["0s", "1s"] {
             let lost = fault("lost-gpu", &format!("gpus = [1]; code = {code}; after = '{after}'"));
-            let mut rig = Rig::new(&quiet("rtx3090-bridge", &lost));
-            rig.wait(2.0);
-            assert_eq!(rig.gpu(1).frame.status, GpuStatus::Lost, "{lost}");
-            let report = rig.session.findings.report(rig.model());
+            let mut simulation = Simulation::new(&quiet("rtx3090-bridge", &lost));
+            simulation.wait(2.0);
+            assert_eq!(simulation.gpu(1).frame.status, GpuStatus::Lost, "{lost}");
+            let report = simulation.session.findings.report(simulation.model());
             expect(&report, "gpu-lost", Fault, &[1], &[&format!("error {code}")]);
         }
     }
@@ -121,17 +121,17 @@ fn what_cannot_be_read_is_not_listed_as_checked() {
 #[test]
 fn the_condition_appears_in_json_csv_and_metrics() {
     let faults = [fault("power-cap", ""), fault("remapping-pending", "")].concat();
-    let mut rig = Rig::new(&based("h100-vm", &faults));
-    rig.wait(12.0);
-    let gpu = &parsed(&stat(Format::Json, rig.model()))["gpus"][0];
+    let mut simulation = Simulation::new(&based("h100-vm", &faults));
+    simulation.wait(12.0);
+    let gpu = &parsed(&stat(Format::Json, simulation.model()))["gpus"][0];
     assert_eq!(gpu["clocks"]["slowed_by"], json!(["power-cap"]));
     assert_eq!(gpu["clocks"]["max_sm_mhz"], 1980);
     assert_eq!(gpu["power_limit_watts"], 700.0);
     assert_eq!(gpu["row_remapping"]["pending"], true);
     assert!(gpu["time_slowed"]["power_cap_s"].as_f64().unwrap() > 5.0);
-    assert!(stat(Format::Csv, rig.model()).contains(",1980,power-cap,700.0,"));
+    assert!(stat(Format::Csv, simulation.model()).contains(",1980,power-cap,700.0,"));
 
-    let metrics = Metrics::default().text(rig.model(), &examine_now(rig.model()));
+    let metrics = Metrics::default().text(simulation.model(), &examine_now(simulation.model()));
     let megahertz = gpu["clocks"]["sm_mhz"].as_f64().unwrap();
     assert_eq!(series(&metrics, "gpu_sm_clock_hertz{gpu=\"0\"}"), Some(megahertz * 1e6));
     assert_eq!(series(&metrics, "gpu_slowed{gpu=\"0\",cause=\"power-cap\"}"), Some(1.0));

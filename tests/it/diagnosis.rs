@@ -8,7 +8,7 @@ use gpulinktop::sample::{GpuId, Keyword};
 use gpulinktop::session::{Options, SessionError};
 use gpulinktop::source::SourceError;
 
-use crate::rig::{Rig, based, quiet, simulate};
+use crate::simulation::{Simulation, based, quiet, simulate};
 
 use Severity::{Fault, Note, Warning};
 
@@ -38,20 +38,20 @@ pub fn examine_some(machine: &str, gpus: &str, look: Look) -> Report {
         eager: false,
         ..Options::default()
     };
-    let mut rig = match Rig::open(simulate(machine), &options) {
+    let mut simulation = match Simulation::open(simulate(machine), &options) {
         Err(SessionError::Source(SourceError::Driver(trouble))) => {
             return doctor::dead_driver(&trouble);
         }
-        rig => rig.expect("the session opens"),
+        simulation => simulation.expect("the session opens"),
     };
     // The watch ends with the first frame after this, which is the one that is due at `seconds`.
-    rig.wait(seconds - interval.as_secs_f64() / 2.0);
+    simulation.wait(seconds - interval.as_secs_f64() / 2.0);
     if let Look::Watch(_) = look {
-        assert_eq!(rig.sim.contexts_created(), 0, "watching makes no context");
+        assert_eq!(simulation.sim.contexts_created(), 0, "watching makes no context");
     } else {
-        rig.run(Job::Doctor, look == Look::ActiveOnBusy).expect("the test starts");
+        simulation.run(Job::Doctor, look == Look::ActiveOnBusy).expect("the test starts");
     }
-    rig.session.findings.report(rig.model())
+    simulation.session.findings.report(simulation.model())
 }
 
 pub fn examine(machine: &str, look: Look) -> Report {

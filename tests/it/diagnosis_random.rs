@@ -7,7 +7,7 @@ use proptest::strategy::Union;
 
 use crate::diagnosis::{Look, alarms, examine_some, fault};
 use crate::property::check;
-use crate::rig::based;
+use crate::simulation::based;
 
 #[derive(Clone, Copy, Debug)]
 struct Base {

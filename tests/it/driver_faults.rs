@@ -17,7 +17,7 @@ use proptest::prelude::any;
 use proptest::sample::select;
 
 use crate::property::check;
-use crate::rig::{Rig, quiet};
+use crate::simulation::{Simulation, quiet};
 
 const JOB: &str = r#"[[job]]
 memory = "8GiB"
@@ -51,8 +51,8 @@ fn watching(gpus: &str) -> Options {
     Options { gpus: gpus.parse().expect("a valid selection"), eager: false, ..Options::default() }
 }
 
-fn start(file: &MachineFile) -> Rig {
-    Rig::open(simulator(file), &watching("all")).expect("the machine starts")
+fn start(file: &MachineFile) -> Simulation {
+    Simulation::open(simulator(file), &watching("all")).expect("the machine starts")
 }
 
 /// A C function, and how often a healthy run calls it.
@@ -61,8 +61,8 @@ struct Call {
     count: u64,
 }
 
-fn calls_of(rig: &Rig, prefix: &str) -> Vec<Call> {
-    let calls = rig.sim.calls().into_iter().filter(|(name, _)| name.starts_with(prefix));
+fn calls_of(simulation: &Simulation, prefix: &str) -> Vec<Call> {
+    let calls = simulation.sim.calls().into_iter().filter(|(name, _)| name.starts_with(prefix));
     calls.map(|(name, count)| Call { name, count }).collect()
 }
 
@@ -71,8 +71,8 @@ fn is_near(rate: Rate, gigabytes_per_second: f64) -> bool {
 }
 
 /// Whatever is shown of GPU 0 and its job is about right; the rest is missing, with a reason.
-fn assert_truthful(rig: &Rig) {
-    let gpu = rig.gpu(0);
+fn assert_truthful(simulation: &Simulation) {
+    let gpu = simulation.gpu(0);
     let (traffic, frame) = (&gpu.traffic, &gpu.frame);
     if let Ok(rates) = traffic.host {
         assert!(is_near(rates.rx, 9.6), "{traffic:?}");
@@ -95,8 +95,10 @@ fn assert_truthful(rig: &Rig) {
     for ceiling in [gpu.host_ceiling(), gpu.nvlink_ceiling()].into_iter().flatten() {
         assert!((1.0..1000.0).contains(&ceiling.in_gb()), "a ceiling of {ceiling}");
     }
-    StatWriter::new(Format::Json).write(&mut Vec::new(), rig.model()).expect("memory takes it");
-    gpulinktop::doctor::examine(rig.model());
+    StatWriter::new(Format::Json)
+        .write(&mut Vec::new(), simulation.model())
+        .expect("memory takes it");
+    gpulinktop::doctor::examine(simulation.model());
 }
 
 /// What the collector manages to read of one GPU.
@@ -140,8 +142,8 @@ impl Coverage {
         }
     }
 
-    fn of_each_gpu(rig: &Rig) -> Vec<Self> {
-        rig.model().gpus.iter().map(Self::of).collect()
+    fn of_each_gpu(simulation: &Simulation) -> Vec<Self> {
+        simulation.model().gpus.iter().map(Self::of).collect()
     }
 }
 
@@ -158,9 +160,10 @@ impl NvmlSweep {
 
     fn on(base: &str) -> Self {
         let file = machine_file(base, JOB);
-        let mut rig = Rig::open(simulator(&file), &watching("0,1")).expect("the machine starts");
-        rig.wait(1.0);
-        let (calls, healthy) = (calls_of(&rig, "nvml"), Coverage::of_each_gpu(&rig));
+        let mut simulation =
+            Simulation::open(simulator(&file), &watching("0,1")).expect("the machine starts");
+        simulation.wait(1.0);
+        let (calls, healthy) = (calls_of(&simulation, "nvml"), Coverage::of_each_gpu(&simulation));
         assert!(calls.len() > 20, "only {} calls were made", calls.len());
         // GPUs before Hopper do not count their VRAM traffic.
         assert!(healthy[0].missing.iter().all(|name| *name == "VRAM traffic"), "{healthy:?}");
@@ -171,25 +174,31 @@ impl NvmlSweep {
     fn spoil(&self, call: &str, effect: Injected, skip: u64, is_lasting: bool) {
         let sim = simulator(&self.file);
         sim.inject(call, skip, if is_lasting { u64::MAX } else { 1 }, effect);
-        let Ok(mut rig) = Rig::open(sim, &watching("0,1")) else {
+        let Ok(mut simulation) = Simulation::open(sim, &watching("0,1")) else {
             let is_needed = Self::NEEDED_TO_START.iter().any(|name| call.starts_with(name));
             assert!(is_needed, "the monitor did not start without {call}");
             return;
         };
-        rig.wait(0.4);
-        rig.each_frame(0.9, assert_truthful);
+        simulation.wait(0.4);
+        simulation.each_frame(0.9, assert_truthful);
         if !is_lasting {
-            self.assert_recovers(&mut rig);
+            self.assert_recovers(&mut simulation);
         }
     }
 
-    fn assert_recovers(&self, rig: &mut Rig) {
-        let deadline = rig.model().now().seconds() + SECONDS_TO_RECOVER;
-        while Coverage::of_each_gpu(rig) != self.healthy && rig.model().now().seconds() < deadline {
-            rig.session.next_frame();
+    fn assert_recovers(&self, simulation: &mut Simulation) {
+        let deadline = simulation.model().now().seconds() + SECONDS_TO_RECOVER;
+        while Coverage::of_each_gpu(simulation) != self.healthy
+            && simulation.model().now().seconds() < deadline
+        {
+            simulation.session.next_frame();
         }
-        assert_eq!(Coverage::of_each_gpu(rig), self.healthy, "the collector did not recover");
-        assert_truthful(rig);
+        assert_eq!(
+            Coverage::of_each_gpu(simulation),
+            self.healthy,
+            "the collector did not recover"
+        );
+        assert_truthful(simulation);
     }
 }
 
@@ -224,12 +233,13 @@ fn no_failure_of_an_old_nvml_shows_a_false_number_or_outlasts_its_cause() {
     }
 }
 
-fn run_briefly(rig: &mut Rig, spec: &str) {
+fn run_briefly(simulation: &mut Simulation, spec: &str) {
     let spec = format!("{spec},for=1ms").parse().expect("valid");
-    let Ok(id) = rig.session.start_load(spec, true) else { return };
-    while rig.flows(id).is_empty() || !rig.flows(id).iter().all(|flow| flow.status.state.is_over())
+    let Ok(id) = simulation.session.start_load(spec, true) else { return };
+    while simulation.flows(id).is_empty()
+        || !simulation.flows(id).iter().all(|flow| flow.status.state.is_over())
     {
-        rig.session.next_frame();
+        simulation.session.next_frame();
     }
 }
 
@@ -251,10 +261,10 @@ fn a_failure_in_any_step_of_an_experiment_leaks_no_spare_buffer() {
     healthy.run(quick_experiment(), false).unwrap();
     for call in calls_of(&healthy, "cu").iter().filter(|call| !undoes(call.name)) {
         check(call.name, 1, &(0..call.count), |skip| {
-            let mut rig = start(&file);
-            rig.sim.inject(call.name, skip, 1, Injected::Code(2));
-            _ = rig.run(quick_experiment(), false);
-            assert_eq!(rig.leaks(), Vec::<String>::new());
+            let mut simulation = start(&file);
+            simulation.sim.inject(call.name, skip, 1, Injected::Code(2));
+            _ = simulation.run(quick_experiment(), false);
+            assert_eq!(simulation.leaks(), Vec::<String>::new());
         });
     }
 }
@@ -266,19 +276,19 @@ fn cuda_effects() -> Vec<Injected> {
 }
 
 fn spoil_cuda_call(file: &MachineFile, spec: &str, call: &str, effect: Injected, skip: u64) {
-    let mut rig = start(file);
-    rig.sim.inject(call, skip, 1, effect);
-    run_briefly(&mut rig, spec);
-    let leaks = rig.leaks();
+    let mut simulation = start(file);
+    simulation.sim.inject(call, skip, 1, effect);
+    run_briefly(&mut simulation, spec);
+    let leaks = simulation.leaks();
     // After a sticky error the driver refuses every call, those that free included.
     let is_sticky = matches!(effect, Injected::Code(700 | 719));
     let may_leak = undoes(call) || is_sticky || effect == Injected::Absurd;
     assert!(leaks.is_empty() || may_leak, "{leaks:?}");
-    rig.wait(0.5);
+    simulation.wait(0.5);
     if is_sticky && !undoes(call) && call != "cuStreamSynchronize" {
-        assert!(rig.model().frame.loads.disabled.is_some(), "loads are still allowed");
+        assert!(simulation.model().frame.loads.disabled.is_some(), "loads are still allowed");
     }
-    assert!(rig.gpu(0).traffic.host.is_ok(), "the monitoring has ended");
+    assert!(simulation.gpu(0).traffic.host.is_ok(), "the monitoring has ended");
 }
 
 #[test]
@@ -319,18 +329,21 @@ fn after_the_worst_faults_loads_are_off_and_everything_else_goes_on() {
         ("cuDevicePrimaryCtxRetain", Injected::Panic, FailureKind::Failed, "a bug"),
     ];
     for (call, effect, kind, reason) in cases {
-        let mut rig = Rig::new(&quiet("h100-vm", ""));
-        rig.sim.inject(call, 0, 1, effect);
-        assert_eq!(rig.try_load("host:0", false).unwrap_err().kind, kind, "{call}");
-        let refusal = rig.try_load("0:host", false).unwrap_err().to_string();
+        let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+        simulation.sim.inject(call, 0, 1, effect);
+        assert_eq!(simulation.try_load("host:0", false).unwrap_err().kind, kind, "{call}");
+        let refusal = simulation.try_load("0:host", false).unwrap_err().to_string();
         assert!(
             refusal.contains("until gpulinktop is restarted") && refusal.contains(reason),
             "{refusal}"
         );
-        assert!(rig.gpu(0).traffic.host.is_ok() && rig.model().frame.loads.disabled.is_some());
+        assert!(
+            simulation.gpu(0).traffic.host.is_ok()
+                && simulation.model().frame.loads.disabled.is_some()
+        );
         let (clock, began) =
-            (std::sync::Arc::clone(rig.session.clock()), rig.session.clock().now());
-        rig.session.close().unwrap();
+            (std::sync::Arc::clone(simulation.session.clock()), simulation.session.clock().now());
+        simulation.session.close().unwrap();
         assert!(clock.now().since(began) <= Duration::from_secs(2));
     }
 }
@@ -339,17 +352,17 @@ fn after_the_worst_faults_loads_are_off_and_everything_else_goes_on() {
 fn a_hundred_starts_and_stops_at_random_moments_leak_nothing() {
     let step = (select(&LOADS[..]), 0..400_u64, any::<bool>());
     check("starts and stops", 1, &vec(step, 100), |steps| {
-        let mut rig = Rig::new(&quiet("h100-nvl", ""));
+        let mut simulation = Simulation::new(&quiet("h100-nvl", ""));
         for (spec, milliseconds, stops) in steps {
             // These run for longer, and larger copies are fewer to simulate.
             let spec = spec.replace("size=8M", "size=64M");
-            rig.session.start_load(spec.parse().unwrap(), false).unwrap();
-            rig.session.clock().sleep(Duration::from_millis(milliseconds));
+            simulation.session.start_load(spec.parse().unwrap(), false).unwrap();
+            simulation.session.clock().sleep(Duration::from_millis(milliseconds));
             if stops {
-                rig.session.stop_all();
+                simulation.session.stop_all();
             }
-            rig.session.pump();
+            simulation.session.pump();
         }
-        assert_eq!((rig.leaks(), rig.session.load_failure()), (Vec::new(), None));
+        assert_eq!((simulation.leaks(), simulation.session.load_failure()), (Vec::new(), None));
     });
 }

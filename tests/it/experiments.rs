@@ -7,7 +7,7 @@ use gpulinktop::sample::{
 use gpulinktop::session::Options;
 use gpulinktop::sim::builtin_machines;
 
-use crate::rig::{Rig, assert_near, based, quiet};
+use crate::simulation::{Simulation, assert_near, based, quiet};
 
 fn rates(results: &[Measurement], case: &str) -> Vec<f64> {
     results
@@ -28,10 +28,12 @@ fn every_experiment_runs_clean_on_every_healthy_machine() {
     };
     for (name, _) in builtin_machines().into_iter().take(11) {
         let gpus = if ["gh200", "h100-vm"].contains(&name) { "0" } else { "0-1" }.parse().unwrap();
-        let mut rig =
-            Rig::with(&based(name, ""), &Options { gpus, eager: false, ..Options::default() });
+        let mut simulation = Simulation::with(
+            &based(name, ""),
+            &Options { gpus, eager: false, ..Options::default() },
+        );
         for experiment in each() {
-            let (results, sentence) = rig.experiment(experiment);
+            let (results, sentence) = simulation.experiment(experiment);
             assert!(
                 !sentence.contains("failed") && !sentence.contains("Stopped"),
                 "{name} {experiment}: {sentence}"
@@ -52,25 +54,26 @@ fn every_experiment_runs_clean_on_every_healthy_machine() {
                 );
             }
         }
-        assert_eq!(rig.leaks(), Vec::<String>::new(), "{name}");
+        assert_eq!(simulation.leaks(), Vec::<String>::new(), "{name}");
     }
 }
 
 #[test]
 fn steps_share_pinned_buffers_and_none_outlives_the_experiment() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    let (results, _) = rig.experiment(Experiment::Quick);
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    let (results, _) = simulation.experiment(Experiment::Quick);
     // Five flows, of which two run at once: a buffer and a scratch buffer for each of those.
-    assert_eq!(rig.sim.calls()["cuMemHostAlloc"], 4);
+    assert_eq!(simulation.sim.calls()["cuMemHostAlloc"], 4);
     assert_eq!(results[1].flow.setup, results[0].flow.setup, "a spare keeps its cost");
     assert!(!results[1].flow.setup.is_zero());
-    assert_eq!(rig.leaks(), Vec::<String>::new());
+    assert_eq!(simulation.leaks(), Vec::<String>::new());
 }
 
 #[test]
 fn a_buffer_on_one_node_is_never_reused_for_another() {
     let options = Options { gpus: "0".parse().unwrap(), eager: false, ..Options::default() };
-    let (results, _) = Rig::with(&quiet("hgx-h100", ""), &options).experiment(Experiment::Numa);
+    let (results, _) =
+        Simulation::with(&quiet("hgx-h100", ""), &options).experiment(Experiment::Numa);
     let asked = |result: &Measurement| result.flow.spec.as_copy().unwrap().numa;
     assert!(results.iter().any(|result| asked(result) != asked(&results[0])));
     assert!(results.iter().all(|result| result.flow.node == asked(result)), "{results:?}");
@@ -78,7 +81,7 @@ fn a_buffer_on_one_node_is_never_reused_for_another() {
 
 #[test]
 fn route_runs_with_peer_access_on_then_off() {
-    let (results, sentence) = Rig::new(&based("hgx-h100", "")).experiment(Experiment::Route);
+    let (results, sentence) = Simulation::new(&based("hgx-h100", "")).experiment(Experiment::Route);
     let routes: Vec<_> =
         results.iter().map(|result| (result.proof.route, result.proof.basis)).collect();
     assert_eq!(routes, [(Route::Nvlink, Basis::Counters), (Route::ViaHost, Basis::Configured)]);
@@ -86,7 +89,8 @@ fn route_runs_with_peer_access_on_then_off() {
     assert_near(factor, 384.0 / 37.0, 0.1);
     assert!(sentence.contains(&format!("{factor:.1} times")), "{sentence}");
 
-    let (results, sentence) = Rig::new(&based("rtx4090-x8", "")).experiment(Experiment::Route);
+    let (results, sentence) =
+        Simulation::new(&based("rtx4090-x8", "")).experiment(Experiment::Route);
     assert_eq!(results.len(), 1);
     assert!(sentence.contains("no NVLink") && sentence.contains("chipset"), "{sentence}");
 }
@@ -95,7 +99,7 @@ fn route_runs_with_peer_access_on_then_off() {
 fn links_that_are_down_make_a_pair_slow_and_are_named() {
     let options = Options { gpus: "0-2,5".parse().unwrap(), eager: false, ..Options::default() };
     let (results, sentence) =
-        Rig::with(&quiet("links-down", ""), &options).experiment(Experiment::Matrix);
+        Simulation::with(&quiet("links-down", ""), &options).experiment(Experiment::Matrix);
     for result in results.iter().filter(|result| &*result.case == "one way") {
         let broken = [2, 5].iter().any(|gpu| result.flow.touches(GpuId(*gpu)));
         let verdict = if broken { Verdict::Slow } else { Verdict::Normal };
@@ -106,7 +110,7 @@ fn links_that_are_down_make_a_pair_slow_and_are_named() {
 
 #[test]
 fn the_matrix_of_sixteen_gpus_is_all_direct() {
-    let (results, _) = Rig::new(&quiet("pcie-16", "")).experiment(Experiment::Matrix);
+    let (results, _) = Simulation::new(&quiet("pcie-16", "")).experiment(Experiment::Matrix);
     assert_eq!(rates(&results, "one way").len(), 240);
     assert!(results.iter().all(|result| result.proof.route == Route::PciePeer));
 }
@@ -115,7 +119,7 @@ fn the_matrix_of_sixteen_gpus_is_all_direct() {
 fn gpus_behind_one_uplink_divide_it() {
     let options = Options { gpus: "0-3".parse().unwrap(), ..Options::default() };
     let (results, _) =
-        Rig::with(&quiet("pcie-16", ""), &options).experiment(Experiment::Contention);
+        Simulation::with(&quiet("pcie-16", ""), &options).experiment(Experiment::Contention);
     assert_eq!(rates(&results, "together").len(), 4);
     for (together, alone) in rates(&results, "together").into_iter().zip(rates(&results, "alone")) {
         assert_near(together, alone / 4.0, 0.03);
@@ -124,15 +128,15 @@ fn gpus_behind_one_uplink_divide_it() {
 
 #[test]
 fn sizes_pools_and_latency_show_the_known_effects() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    let (sizes, sentence) = rig.experiment(Experiment::Sizes);
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    let (sizes, sentence) = simulation.experiment(Experiment::Sizes);
     assert!(
         rates(&sizes, "in").is_sorted() && sentence.contains("4 MiB reaches 90%"),
         "{sentence}"
     );
     assert_eq!(sizes[0].judgement.verdict, Some(Verdict::Inconclusive));
 
-    let times: Vec<f64> = rig
+    let times: Vec<f64> = simulation
         .experiment(Experiment::Pool)
         .0
         .iter()
@@ -141,7 +145,7 @@ fn sizes_pools_and_latency_show_the_known_effects() {
     assert!(times[0] > times[1] && times[1] > times[2] && times[2] > times[3] * 1.2, "{times:?}");
     assert_near(times[3], times[4], 0.05);
 
-    let (latency, _) = rig.experiment(Experiment::Latency);
+    let (latency, _) = simulation.experiment(Experiment::Latency);
     assert!(
         latency.iter().all(|result| result.rate.is_none() && result.flow.verified == Some(true))
     );
@@ -154,9 +158,9 @@ fn sizes_pools_and_latency_show_the_known_effects() {
 #[test]
 fn verdicts_tell_slow_from_contended_from_corrupt() {
     let verdict = |more: &str, spec: &str| {
-        let mut rig = Rig::new(&quiet("hgx-h100", more));
-        rig.run(Job::Loads(vec![spec.parse().unwrap()]), true).unwrap();
-        let judgement = &rig.model().results[0].judgement;
+        let mut simulation = Simulation::new(&quiet("hgx-h100", more));
+        simulation.run(Job::Loads(vec![spec.parse().unwrap()]), true).unwrap();
+        let judgement = &simulation.model().results[0].judgement;
         (
             judgement.verdict,
             judgement
@@ -182,29 +186,34 @@ fn verdicts_tell_slow_from_contended_from_corrupt() {
 
 #[test]
 fn a_busy_gpu_stops_a_run_before_it_starts() {
-    let mut rig = Rig::new(&quiet("a100-nv4", "[[job]]\ngpus = [3]\nstays = true"));
-    let refusal =
-        rig.run(Job::Experiments(vec![Experiment::Quick], Focus::default()), false).unwrap_err();
-    assert_eq!((refusal.kind, rig.sim.contexts_created()), (FailureKind::Busy, 0));
+    let mut simulation = Simulation::new(&quiet("a100-nv4", "[[job]]\ngpus = [3]\nstays = true"));
+    let refusal = simulation
+        .run(Job::Experiments(vec![Experiment::Quick], Focus::default()), false)
+        .unwrap_err();
+    assert_eq!((refusal.kind, simulation.sim.contexts_created()), (FailureKind::Busy, 0));
 }
 
 #[test]
 fn a_cancelled_run_keeps_its_results() {
-    let mut rig = Rig::new(&quiet("a100-nv4", ""));
-    rig.session.run(Job::Experiments(Experiment::ALL.to_vec(), Focus::default()), false).unwrap();
-    rig.session.wait_until(|session| session.model.results.len() >= 2);
-    rig.session.stop_all();
-    rig.session.wait_until(|session| session.progress().is_none());
-    assert_eq!(&*rig.model().conclusions[0].sentence, "Stopped after 2 results.");
-    assert_eq!((rig.model().conclusions.len(), rig.leaks()), (1, Vec::new()));
+    let mut simulation = Simulation::new(&quiet("a100-nv4", ""));
+    simulation
+        .session
+        .run(Job::Experiments(Experiment::ALL.to_vec(), Focus::default()), false)
+        .unwrap();
+    simulation.session.wait_until(|session| session.model.results.len() >= 2);
+    simulation.session.stop_all();
+    simulation.session.wait_until(|session| session.progress().is_none());
+    assert_eq!(&*simulation.model().conclusions[0].sentence, "Stopped after 2 results.");
+    assert_eq!((simulation.model().conclusions.len(), simulation.leaks()), (1, Vec::new()));
 }
 
 #[test]
 fn a_paced_load_is_averaged_over_whole_periods_or_refused() {
     let measure = |spec: &str| {
-        let mut rig = Rig::new(&quiet("h100-vm", ""));
-        rig.run(Job::Loads(vec![spec.parse().unwrap()]), false)
-            .map(|()| rig.model().results[0].rate.unwrap().in_gb())
+        let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+        simulation
+            .run(Job::Loads(vec![spec.parse().unwrap()]), false)
+            .map(|()| simulation.model().results[0].rate.unwrap().in_gb())
     };
     assert_near(measure("host:0,rate=1GB/s,size=600M").unwrap(), 1.0, 0.03);
     assert_near(measure("host:0,rate=100MB/s,size=256M").unwrap(), 0.1, 0.03);
@@ -214,11 +223,14 @@ fn a_paced_load_is_averaged_over_whole_periods_or_refused() {
 
 #[test]
 fn cancelling_does_not_wait_for_a_hung_copy() {
-    let mut rig = Rig::new(&quiet("h100-nvl", "[[fault]]\nkind = \"peer-hang\""));
-    rig.session.run(Job::Experiments(vec![Experiment::Matrix], Focus::default()), false).unwrap();
-    rig.wait(2.0);
-    let cancelled = rig.session.clock().now();
-    rig.session.cancel_job();
-    rig.session.wait_until(|session| session.progress().is_none());
-    assert!(rig.session.clock().now().since(cancelled).as_secs_f64() < 1.0);
+    let mut simulation = Simulation::new(&quiet("h100-nvl", "[[fault]]\nkind = \"peer-hang\""));
+    simulation
+        .session
+        .run(Job::Experiments(vec![Experiment::Matrix], Focus::default()), false)
+        .unwrap();
+    simulation.wait(2.0);
+    let cancelled = simulation.session.clock().now();
+    simulation.session.cancel_job();
+    simulation.session.wait_until(|session| session.progress().is_none());
+    assert!(simulation.session.clock().now().since(cancelled).as_secs_f64() < 1.0);
 }

@@ -12,7 +12,7 @@ use gpulinktop::sample::{Basis, Experiment, Focus, Route, Verdict, Wire};
 use gpulinktop::session::{Options, Session};
 use gpulinktop::source::LocalMachine;
 
-use crate::rig::assert_near;
+use crate::simulation::assert_near;
 
 fn open(least_gpus: usize) -> Session {
     let options = Options { eager: false, ..Options::default() };

@@ -6,7 +6,7 @@ use gpulinktop::sample::{Missing, Verdict};
 use gpulinktop::units::Bytes;
 
 use crate::diagnosis::{Look, PASSIVE, examine, examine_some, expect, expect_calm, fault};
-use crate::rig::{Rig, based, quiet};
+use crate::simulation::{Simulation, based, quiet};
 
 const LAPTOP: &str = "[host]\nlaptop = true\n[gpu]\nmodel = 'rtx3050-laptop'\n";
 
@@ -73,9 +73,9 @@ fn a_usb4_tunnel_has_no_ceiling_below_its_traffic() {
     let dock =
         "[gpu]\nmodel = 'rtx3090'\n[pcie]\ngpus-per-switch = 1\ntunnel = true\nslot = 'gen3 x4'";
     expect_calm(dock, Look::Active);
-    let mut rig = Rig::new(&format!("background = false\n{dock}"));
-    let load = rig.load("host:gpu0");
-    let flow = rig.flows(load)[0];
+    let mut simulation = Simulation::new(&format!("background = false\n{dock}"));
+    let load = simulation.load("host:gpu0");
+    let flow = simulation.flows(load)[0];
     assert!(flow.judgement.ceiling.unwrap() >= flow.rate.unwrap());
 }
 
@@ -83,13 +83,13 @@ fn a_usb4_tunnel_has_no_ceiling_below_its_traffic() {
 fn gb10_has_no_pcie_link_to_judge() {
     let machine = "[gpu]\nmodel = 'gb10'";
     expect_calm(machine, PASSIVE);
-    assert_eq!(Rig::new(machine).gpu(0).host_ceiling(), Err(Missing::Unsupported));
+    assert_eq!(Simulation::new(machine).gpu(0).host_ceiling(), Err(Missing::Unsupported));
 }
 
 #[test]
 fn a_pod_near_its_memory_quota_still_shows_its_memory() {
     let pod = "[host]\ncontainer = true\nmemory-quota = '4GiB'\n[[job]]\nmemory = '3800MiB'";
-    let memory = Rig::new(&quiet("h100-vm", pod)).gpu(0).frame.memory.unwrap();
+    let memory = Simulation::new(&quiet("h100-vm", pod)).gpu(0).frame.memory.unwrap();
     assert_eq!(memory.total, Bytes::mib(4096));
     assert!(memory.used >= Bytes::mib(3800));
     expect_calm(&quiet("h100-vm", pod), PASSIVE);
@@ -99,7 +99,7 @@ fn a_pod_near_its_memory_quota_still_shows_its_memory() {
 fn the_page_cache_in_a_grace_gpus_memory_is_neither_orphaned_nor_a_job() {
     let machine = quiet("gh200", &fault("orphan-memory", "memory = '20GiB'"));
     expect_calm(&machine, PASSIVE);
-    assert!(Rig::new(&machine).try_load("host:gpu0", false).is_ok());
+    assert!(Simulation::new(&machine).try_load("host:gpu0", false).is_ok());
 }
 
 #[test]
@@ -107,9 +107,9 @@ fn a_guest_behind_a_narrower_uplink_is_not_slow() {
     let guest =
         "[host]\ncopy-in = '13GB/s'\ncopy-out = '13GB/s'\n[pcie]\nemulated-bridge = 'gen4 x8'";
     expect_calm(&quiet("h100-vm", guest), Look::Active);
-    let mut rig = Rig::new(&quiet("h100-vm", guest));
-    let load = rig.load("host:gpu0");
-    assert_eq!(rig.flows(load)[0].judgement.verdict, Some(Verdict::Normal));
+    let mut simulation = Simulation::new(&quiet("h100-vm", guest));
+    let load = simulation.load("host:gpu0");
+    assert_eq!(simulation.flows(load)[0].judgement.verdict, Some(Verdict::Normal));
 }
 
 #[test]
@@ -145,9 +145,10 @@ fn an_idle_gpu_is_not_said_to_be_under_load() {
 #[test]
 fn a_full_gpu_is_not_said_to_fill_in_no_time() {
     let leak = "[[job]]\nmemory = '50GiB'\ngrowth = '1GB/s'";
-    let mut rig = Rig::new(&quiet("h100-vm", leak));
-    let sentences = rig
-        .each_frame(40.0, |rig| format!("{:?}", rig.session.findings.report(rig.model()).findings));
+    let mut simulation = Simulation::new(&quiet("h100-vm", leak));
+    let sentences = simulation.each_frame(40.0, |simulation| {
+        format!("{:?}", simulation.session.findings.report(simulation.model()).findings)
+    });
     assert!(sentences.iter().any(|sentence| sentence.contains("will fill")));
     assert!(sentences.iter().all(|sentence| !sentence.contains("about 0 s")));
 }

@@ -5,25 +5,25 @@ use std::time::Duration;
 use gpulinktop::sample::{Basis, FailureKind, FlowState, NodeId, Route, Verdict, Wire};
 use gpulinktop::units::{Bytes, Rate};
 
-use crate::rig::{Rig, assert_near, based, quiet};
+use crate::simulation::{Simulation, assert_near, based, quiet};
 
 const NOTHING: [String; 0] = [];
 
-fn rate_of(rig: &mut Rig, spec: &str) -> f64 {
-    let id = rig.load(spec);
-    let before = rig.flows(id)[0].status.clone();
-    rig.wait(3.0);
-    let after = &rig.flows(id)[0].status;
+fn rate_of(simulation: &mut Simulation, spec: &str) -> f64 {
+    let id = simulation.load(spec);
+    let before = simulation.flows(id)[0].status.clone();
+    simulation.wait(3.0);
+    let after = &simulation.flows(id)[0].status;
     assert_eq!(after.verified, Some(true), "{spec}");
     let rate = Rate::of(after.moved - before.moved, after.covered.saturating_sub(before.covered))
         .expect("it ran");
-    assert_eq!(rig.leaks(), NOTHING, "{spec}");
+    assert_eq!(simulation.leaks(), NOTHING, "{spec}");
     rate.in_gb()
 }
 
 #[test]
 fn every_kind_of_copy_runs_verified_and_leaves_nothing_behind() {
-    let mut rig = Rig::new(&based("h100-vm", ""));
+    let mut simulation = Simulation::new(&based("h100-vm", ""));
     let expected = [
         ("host:0", 46.8),
         ("0:host,streams=3", 52.7),
@@ -38,7 +38,7 @@ fn every_kind_of_copy_runs_verified_and_leaves_nothing_behind() {
         ("host:0,burst=10ms/140ms", 46.8 / 15.0),
     ];
     for (spec, rate) in expected {
-        assert_near(rate_of(&mut rig, spec), rate, 0.06);
+        assert_near(rate_of(&mut simulation, spec), rate, 0.06);
     }
     for spec in [
         "host:0,mem=managed",
@@ -47,27 +47,31 @@ fn every_kind_of_copy_runs_verified_and_leaves_nothing_behind() {
         "0:host,mem=prefetch,numa=0",
         "0:0",
     ] {
-        assert!(rate_of(&mut rig, spec) > 1.0, "{spec}");
+        assert!(rate_of(&mut simulation, spec) > 1.0, "{spec}");
     }
 }
 
 #[test]
 fn a_load_lands_on_the_gpu_that_was_named_though_cuda_counts_differently() {
-    let mut rig = Rig::new(&quiet("hgx-h100", ""));
-    rig.load("host:gpu5");
-    let busy: Vec<bool> =
-        rig.model().gpus.iter().map(|gpu| gpu.traffic.host.unwrap().rx > Rate::gb(1.0)).collect();
+    let mut simulation = Simulation::new(&quiet("hgx-h100", ""));
+    simulation.load("host:gpu5");
+    let busy: Vec<bool> = simulation
+        .model()
+        .gpus
+        .iter()
+        .map(|gpu| gpu.traffic.host.unwrap().rx > Rate::gb(1.0))
+        .collect();
     assert_eq!(busy, [false, false, false, false, false, true, false, false]);
-    assert_ne!(rig.model().frame.loads.cuda_index(rig.gpu(5).id()), Some(5));
-    assert_eq!(rig.model().flows[0].status.node, Some(NodeId(1)));
+    assert_ne!(simulation.model().frame.loads.cuda_index(simulation.gpu(5).id()), Some(5));
+    assert_eq!(simulation.model().flows[0].status.node, Some(NodeId(1)));
 }
 
 #[test]
 fn routes_are_proved_where_counters_can_tell() {
     let proof = |machine: &str, spec| {
-        let mut rig = Rig::new(machine);
-        let id = rig.try_load(spec, true).unwrap();
-        let proof = rig.flows(id)[0].proof;
+        let mut simulation = Simulation::new(machine);
+        let id = simulation.try_load(spec, true).unwrap();
+        let proof = simulation.flows(id)[0].proof;
         (proof.route, proof.basis, proof.wire)
     };
     let hgx = quiet("hgx-h100", "");
@@ -94,10 +98,13 @@ fn routes_are_proved_where_counters_can_tell() {
 
 #[test]
 fn both_directions_are_reported_and_judged_by_themselves() {
-    let mut rig = Rig::new(&based("hgx-h100", ""));
-    let id = rig.load("0:1,both");
-    let flows: Vec<_> =
-        rig.flows(id).iter().map(|flow| (flow.status.label(), flow.judgement.verdict)).collect();
+    let mut simulation = Simulation::new(&based("hgx-h100", ""));
+    let id = simulation.load("0:1,both");
+    let flows: Vec<_> = simulation
+        .flows(id)
+        .iter()
+        .map(|flow| (flow.status.label(), flow.judgement.verdict))
+        .collect();
     assert_eq!(
         flows,
         [("gpu0:gpu1".into(), Some(Verdict::Normal)), ("gpu1:gpu0".into(), Some(Verdict::Normal))]
@@ -109,28 +116,28 @@ fn lost_bytes_fail_the_load_even_when_they_start_later() {
     let fault =
         |after| quiet("pcie-16", &format!("[[fault]]\nkind = \"lost-data\"\nafter = \"{after}\""));
     assert_eq!(
-        Rig::new(&fault("0s")).try_load("0:1", false).unwrap_err().kind,
+        Simulation::new(&fault("0s")).try_load("0:1", false).unwrap_err().kind,
         FailureKind::Corrupt
     );
 
-    let mut rig = Rig::new(&fault("10s"));
-    let id = rig.load("0:1,rate=1GB/s");
-    assert_eq!(rig.flows(id)[0].status.verified, Some(true));
-    rig.wait(32.0);
-    let flow = rig.flows(id)[0];
+    let mut simulation = Simulation::new(&fault("10s"));
+    let id = simulation.load("0:1,rate=1GB/s");
+    assert_eq!(simulation.flows(id)[0].status.verified, Some(true));
+    simulation.wait(32.0);
+    let flow = simulation.flows(id)[0];
     assert_eq!(
         (flow.status.verified, flow.judgement.verdict),
         (Some(false), Some(Verdict::Corrupt))
     );
-    assert_eq!(rig.leaks(), NOTHING);
+    assert_eq!(simulation.leaks(), NOTHING);
 }
 
 #[test]
 fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
     let outcome = |more: &str| {
-        let mut rig = Rig::new(&quiet("h100-vm", more));
-        let refusal = rig.try_load("host:0", false).err().map(|failure| failure.kind);
-        assert_eq!(rig.sim.contexts_created(), usize::from(refusal.is_none()));
+        let mut simulation = Simulation::new(&quiet("h100-vm", more));
+        let refusal = simulation.try_load("host:0", false).err().map(|failure| failure.kind);
+        assert_eq!(simulation.sim.contexts_created(), usize::from(refusal.is_none()));
         refusal
     };
     assert_eq!(outcome("[[job]]\nstays = true"), Some(FailureKind::Busy));
@@ -147,22 +154,22 @@ fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
         None
     );
 
-    let mut contained = Rig::new(&quiet("h100-vm", "[host]\ncontainer = true"));
+    let mut contained = Simulation::new(&quiet("h100-vm", "[host]\ncontainer = true"));
     contained.load("host:0");
     assert!(contained.try_load("0:host", false).is_ok(), "our own load does not make the GPU busy");
 }
 
 #[test]
 fn loads_share_one_budget_and_a_refusal_gives_the_figures() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    rig.load("0:0,size=12GiB");
-    let refusal = rig.try_load("0:0,size=8GiB", false).unwrap_err().to_string();
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    simulation.load("0:0,size=12GiB");
+    let refusal = simulation.try_load("0:0,size=8GiB", false).unwrap_err().to_string();
     assert!(
         refusal.contains("needs 16 GiB on gpu0") && refusal.contains("half of its 79.2 GiB free"),
         "{refusal}"
     );
 
-    let mut limited = Rig::new(&quiet("h100-vm", "[host]\nmemory-limit = \"1GiB\""));
+    let mut limited = Simulation::new(&quiet("h100-vm", "[host]\nmemory-limit = \"1GiB\""));
     assert!(
         limited
             .try_load("host:0,size=512MiB", false)
@@ -171,7 +178,7 @@ fn loads_share_one_budget_and_a_refusal_gives_the_figures() {
             .contains("on the host")
     );
 
-    let mut full = Rig::new(&quiet("h100-vm", "[[job]]\nstays = true\nmemory = \"76GiB\""));
+    let mut full = Simulation::new(&quiet("h100-vm", "[[job]]\nstays = true\nmemory = \"76GiB\""));
     let id = full.try_load("0:0", true).unwrap();
     assert_eq!(full.flows(id)[0].status.size, Bytes::mib(256));
     assert!(full.try_load("host:0,mem=managed,size=300MiB", true).is_err());
@@ -179,7 +186,7 @@ fn loads_share_one_budget_and_a_refusal_gives_the_figures() {
 
 #[test]
 fn what_this_machine_lacks_is_refused_by_name() {
-    let mut rig = Rig::new(&quiet(
+    let mut simulation = Simulation::new(&quiet(
         "hgx-h100",
         "[host]\ncuda-order = [1, 0]\nnuma-binding = false\njit = false",
     ));
@@ -191,86 +198,103 @@ fn what_this_machine_lacks_is_refused_by_name() {
         ("host:0,engine=kernel", "PTX compiler"),
     ];
     for (spec, cause) in cases {
-        let refusal = rig.try_load(spec, false).unwrap_err().to_string();
+        let refusal = simulation.try_load(spec, false).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{spec}: {refusal}");
     }
-    let id = rig.load("host:all");
-    assert_eq!(rig.flows(id).len(), 2);
+    let id = simulation.load("host:all");
+    assert_eq!(simulation.flows(id).len(), 2);
 }
 
 #[test]
 fn peer_access_is_shared_between_loads_and_never_mixed_with_staging() {
-    let mut rig = Rig::new(&quiet("hgx-h100", ""));
-    let (first, second) = (rig.load("0:1"), rig.load("1:0"));
+    let mut simulation = Simulation::new(&quiet("hgx-h100", ""));
+    let (first, second) = (simulation.load("0:1"), simulation.load("1:0"));
     assert!(
-        rig.try_load("0:1,peer=off", false).unwrap_err().to_string().contains("direct and staged")
+        simulation
+            .try_load("0:1,peer=off", false)
+            .unwrap_err()
+            .to_string()
+            .contains("direct and staged")
     );
-    rig.session.stop_load(first);
-    rig.wait(2.0);
-    assert_eq!(rig.flows(second)[0].proof.wire, Some(Wire::Nvlink));
-    let staged = rig.session.change_load(second, "1:0,peer=off".parse().unwrap(), false).unwrap();
-    rig.wait(2.0);
-    assert_near(rig.flows(staged)[0].rate.unwrap().in_gb(), 37.0, 0.1);
-    assert_eq!(rig.leaks(), NOTHING);
+    simulation.session.stop_load(first);
+    simulation.wait(2.0);
+    assert_eq!(simulation.flows(second)[0].proof.wire, Some(Wire::Nvlink));
+    let staged =
+        simulation.session.change_load(second, "1:0,peer=off".parse().unwrap(), false).unwrap();
+    simulation.wait(2.0);
+    assert_near(simulation.flows(staged)[0].rate.unwrap().in_gb(), 37.0, 0.1);
+    assert_eq!(simulation.leaks(), NOTHING);
 }
 
 #[test]
 fn past_eight_peers_auto_stages_and_on_explains_the_limit() {
-    let mut rig = Rig::new(&quiet("pcie-16", ""));
-    let id = rig.load("gpu0:all");
-    let staged: Vec<_> =
-        rig.flows(id).into_iter().filter(|flow| flow.status.route == Route::ViaHost).collect();
-    assert_eq!((rig.flows(id).len(), staged.len()), (15, 7));
+    let mut simulation = Simulation::new(&quiet("pcie-16", ""));
+    let id = simulation.load("gpu0:all");
+    let staged: Vec<_> = simulation
+        .flows(id)
+        .into_iter()
+        .filter(|flow| flow.status.route == Route::ViaHost)
+        .collect();
+    assert_eq!((simulation.flows(id).len(), staged.len()), (15, 7));
     assert!(staged[0].status.note.as_ref().unwrap().contains("error 711"));
-    assert_eq!(rig.leaks(), NOTHING);
-    let refusal = rig.try_load("gpu0:all,peer=on", false).unwrap_err().to_string();
+    assert_eq!(simulation.leaks(), NOTHING);
+    let refusal = simulation.try_load("gpu0:all,peer=on", false).unwrap_err().to_string();
     assert!(
         ["8 peer slots", "other program", "VMM"].iter().all(|part| refusal.contains(part)),
         "{refusal}"
     );
-    assert_eq!(rig.leaks(), NOTHING);
+    assert_eq!(simulation.leaks(), NOTHING);
 }
 
 #[test]
 fn a_stop_ends_the_copying_at_once_and_the_context_soon_after() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    rig.load("host:0");
-    let moved = |rig: &Rig| rig.sim.payload_moved();
-    rig.session.stop_all();
-    rig.session.clock().sleep(Duration::from_millis(100));
-    let at_stop = moved(&rig);
-    rig.session.clock().sleep(Duration::from_millis(300));
-    assert_eq!((moved(&rig), rig.sim.leaks()), (at_stop, Vec::new()));
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    simulation.load("host:0");
+    let moved = |simulation: &Simulation| simulation.sim.payload_moved();
+    simulation.session.stop_all();
+    simulation.session.clock().sleep(Duration::from_millis(100));
+    let at_stop = moved(&simulation);
+    simulation.session.clock().sleep(Duration::from_millis(300));
+    assert_eq!((moved(&simulation), simulation.sim.leaks()), (at_stop, Vec::new()));
 }
 
 #[test]
 fn a_load_ends_by_itself_after_five_minutes() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    let id = rig.load("host:0,burst=5ms/2s");
-    rig.wait(297.0);
-    assert_eq!(rig.flows(id)[0].status.state, FlowState::Running);
-    rig.wait(3.0);
-    assert_eq!((rig.flows(id)[0].status.state, rig.sim.leaks()), (FlowState::Done, Vec::new()));
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    let id = simulation.load("host:0,burst=5ms/2s");
+    simulation.wait(297.0);
+    assert_eq!(simulation.flows(id)[0].status.state, FlowState::Running);
+    simulation.wait(3.0);
+    assert_eq!(
+        (simulation.flows(id)[0].status.state, simulation.sim.leaks()),
+        (FlowState::Done, Vec::new())
+    );
 }
 
 #[test]
 fn a_running_pool_follows_its_threshold_and_can_be_trimmed() {
-    let mut rig = Rig::new(&quiet("h100-vm", ""));
-    let id = rig.load("alloc:0,allocator=pool");
-    let held = |rig: &mut Rig| {
-        rig.wait(0.5);
-        rig.flows(id)[0].status.alloc.unwrap().pool.unwrap().reserved
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    let id = simulation.load("alloc:0,allocator=pool");
+    let held = |simulation: &mut Simulation| {
+        simulation.wait(0.5);
+        simulation.flows(id)[0].status.alloc.unwrap().pool.unwrap().reserved
     };
-    assert_eq!(held(&mut rig), Bytes::ZERO);
+    assert_eq!(held(&mut simulation), Bytes::ZERO);
     assert_eq!(
-        rig.session.change_load(id, "alloc:0,allocator=pool,keep=all".parse().unwrap(), false),
+        simulation.session.change_load(
+            id,
+            "alloc:0,allocator=pool,keep=all".parse().unwrap(),
+            false
+        ),
         Ok(id)
     );
-    assert_eq!(held(&mut rig), Bytes::mib(640));
-    rig.session.trim_pool(id);
-    assert_eq!(held(&mut rig), Bytes::ZERO);
-    assert!(rig.try_load("alloc:0,size=1GiB", false).unwrap_err().to_string().contains("budget"));
-    assert_eq!(rig.leaks(), NOTHING);
+    assert_eq!(held(&mut simulation), Bytes::mib(640));
+    simulation.session.trim_pool(id);
+    assert_eq!(held(&mut simulation), Bytes::ZERO);
+    assert!(
+        simulation.try_load("alloc:0,size=1GiB", false).unwrap_err().to_string().contains("budget")
+    );
+    assert_eq!(simulation.leaks(), NOTHING);
 }
 
 #[test]
@@ -278,7 +302,7 @@ fn a_job_counts_where_the_gpu_tells_little() {
     let job = "[[job]]\nmemory = \"10GiB\"\nstays = true\nlisted = false\nutilization = 95";
     for machine in [based("mig", job), format!("[gpu]\nmodel = \"gb10\"\n{job}")] {
         assert_eq!(
-            Rig::new(&machine).try_load("host:0", false).unwrap_err().kind,
+            Simulation::new(&machine).try_load("host:0", false).unwrap_err().kind,
             FailureKind::Busy,
             "{machine}"
         );
@@ -288,9 +312,9 @@ fn a_job_counts_where_the_gpu_tells_little() {
 #[test]
 fn where_nothing_is_direct_auto_and_off_share_a_pair_in_either_order() {
     for specs in [["0:1,peer=off", "1:0"], ["1:0", "0:1,peer=off"]] {
-        let mut rig = Rig::new(&quiet("rtx4090-x8", ""));
-        for id in specs.map(|spec| rig.load(spec)) {
-            assert_eq!(rig.flows(id)[0].status.route, Route::ViaHost);
+        let mut simulation = Simulation::new(&quiet("rtx4090-x8", ""));
+        for id in specs.map(|spec| simulation.load(spec)) {
+            assert_eq!(simulation.flows(id)[0].status.route, Route::ViaHost);
         }
     }
 }

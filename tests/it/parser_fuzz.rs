@@ -20,7 +20,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestCaseResult, TestRunner, contextualize_config};
 
-use crate::rig::{Rig, quiet};
+use crate::simulation::{Simulation, quiet};
 
 const SPECS: &[&str] = &[
     "host:gpu0,both,size=64MiB,mem=registered,engine=kernel,numa=0,streams=2,rate=1.5GB/s,burst=10ms/140ms,for=5m",
@@ -131,14 +131,14 @@ fn any_accepted_spec_runs_or_is_refused_cleanly() {
     let options =
         Options { interval: Duration::from_millis(20), eager: false, ..Options::default() };
     // All cases share one session, so that whatever one load leaves behind meets the next.
-    let rig = RefCell::new(Rig::with(&quiet("h100-nvl", ""), &options));
+    let simulation = RefCell::new(Simulation::with(&quiet("h100-nvl", ""), &options));
     let specs = edited(SPECS).prop_filter_map("refused", |text| text.parse::<LoadSpec>().ok());
     check(60, &specs, |spec| {
-        let mut rig = rig.borrow_mut();
-        let load = rig.session.start_load(spec.clone(), false).unwrap();
-        run_briefly(&mut rig, load);
-        let failure = rig.model().flows.iter().find_map(|flow| flow.status.failure.clone());
-        let leaks = rig.leaks();
+        let mut simulation = simulation.borrow_mut();
+        let load = simulation.session.start_load(spec.clone(), false).unwrap();
+        run_briefly(&mut simulation, load);
+        let failure = simulation.model().flows.iter().find_map(|flow| flow.status.failure.clone());
+        let leaks = simulation.leaks();
         prop_assert!(failure.as_ref().is_none_or(Failure::is_refusal), "{spec}: {failure:?}");
         prop_assert!(leaks.is_empty(), "{spec}: {leaks:?}");
         Ok(())
@@ -147,11 +147,11 @@ fn any_accepted_spec_runs_or_is_refused_cleanly() {
 
 /// Runs a load for a second of virtual time, or until it has shown that it works. A whole second
 /// of small copies would take several real ones to simulate.
-fn run_briefly(rig: &mut Rig, load: LoadId) {
-    let end = rig.model().now() + Duration::from_secs(1);
-    while rig.model().now() < end {
-        rig.session.next_frame();
-        let flows = rig.flows(load);
+fn run_briefly(simulation: &mut Simulation, load: LoadId) {
+    let end = simulation.model().now() + Duration::from_secs(1);
+    while simulation.model().now() < end {
+        simulation.session.next_frame();
+        let flows = simulation.flows(load);
         if !flows.is_empty() && flows.iter().all(|flow| has_run_enough(&flow.status)) {
             return;
         }
@@ -196,9 +196,11 @@ fn names_a_line_of(text: &str, message: &str) -> TestCaseResult {
 /// Only a panic fails here, since a valid machine may have a fault that keeps it from starting.
 fn watch_and_examine(file: &MachineFile) {
     let options = Options { gpus: "0".parse().expect("a valid selection"), ..Options::default() };
-    if let Ok(mut rig) = Rig::open(Simulator::new(file, VirtualClock::new()), &options) {
-        rig.wait(0.4);
-        doctor::examine(rig.model());
+    if let Ok(mut simulation) =
+        Simulation::open(Simulator::new(file, VirtualClock::new()), &options)
+    {
+        simulation.wait(0.4);
+        doctor::examine(simulation.model());
     }
 }
 

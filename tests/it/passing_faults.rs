@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cli::Home;
 use crate::diagnosis::{Look, examine, expect, fault};
-use crate::rig::{Rig, based, quiet};
+use crate::simulation::{Simulation, based, quiet};
 
 #[test]
 fn each_kind_of_fault_is_reported_with_its_times_after_it_has_ended() {
@@ -29,11 +29,12 @@ fn each_kind_of_fault_is_reported_with_its_times_after_it_has_ended() {
 #[test]
 fn the_findings_of_now_leave_out_a_fault_that_has_ended() {
     let flap = fault("links-down", "gpus = [1]; after = '1s'; until = '4s'");
-    let mut rig = Rig::new(&quiet("hgx-h100", &flap));
-    let worst_now = rig.each_frame(8.0, |rig| examine_now(rig.model()).worst());
+    let mut simulation = Simulation::new(&quiet("hgx-h100", &flap));
+    let worst_now =
+        simulation.each_frame(8.0, |simulation| examine_now(simulation.model()).worst());
     assert!(worst_now.contains(&Some(Fault)));
     assert_eq!(worst_now.last(), Some(&None));
-    assert_eq!(rig.session.findings.report(rig.model()).worst(), Some(Fault));
+    assert_eq!(simulation.session.findings.report(simulation.model()).worst(), Some(Fault));
 }
 
 #[test]

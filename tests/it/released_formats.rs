@@ -10,7 +10,7 @@ use gpulinktop::sample::Verdict;
 use gpulinktop::session::{Options, Session};
 
 use crate::player::{replay, step};
-use crate::rig::{Rig, assert_near};
+use crate::simulation::{Simulation, assert_near};
 
 fn recording() -> Session {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/h100-v1.rec.zst");
@@ -60,10 +60,10 @@ fn a_config_file_with_every_key_still_names_its_load() {
 
 #[test]
 fn a_machine_file_still_gives_its_wiring_job_and_fault() {
-    let mut rig = Rig::new(include_str!("../fixtures/machine-v1.toml"));
-    rig.wait(5.0);
-    let gpu = rig.gpu(1);
-    assert_eq!(gpu.info.links_to(&rig.gpu(0).info).len(), 4);
+    let mut simulation = Simulation::new(include_str!("../fixtures/machine-v1.toml"));
+    simulation.wait(5.0);
+    let gpu = simulation.gpu(1);
+    assert_eq!(gpu.info.links_to(&simulation.gpu(0).info).len(), 4);
     assert_eq!(gpu.frame.listed_processes()[0].command(), Some("python serve.py"));
     assert!(gpu.frame.links[2].errors.unwrap().crc > 0);
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::cli::Home;
 use crate::diagnosis::fault;
 use crate::recordings::{encoded, open};
-use crate::rig::{Rig, demo, quiet, simulate};
+use crate::simulation::{Simulation, demo, quiet, simulate};
 use crate::synthetic::Synthetic;
 
 const FRAMES: usize = 6;
@@ -196,14 +196,14 @@ fn is_our_bug(error: &SessionError, thread: &str) -> bool {
 #[test]
 fn a_thread_that_dies_ends_the_session_as_our_bug_and_blames_no_gpu() {
     for (call, thread) in [("nvmlDeviceGetUtilizationRates", "`poll-gpu"), ("read", "`sample`")] {
-        let mut rig = Rig::new(&quiet("h100-nvl", ""));
-        rig.wait(1.0);
-        rig.sim.inject(call, 0, 1, Injected::Panic);
-        while rig.session.next_frame() {
-            assert!(rig.model().now().seconds() < 20.0, "{call} did not end it");
+        let mut simulation = Simulation::new(&quiet("h100-nvl", ""));
+        simulation.wait(1.0);
+        simulation.sim.inject(call, 0, 1, Injected::Panic);
+        while simulation.session.next_frame() {
+            assert!(simulation.model().now().seconds() < 20.0, "{call} did not end it");
         }
-        assert_eq!(rig.session.findings.report(rig.model()).findings, []);
-        let error = rig.session.close().unwrap_err();
+        assert_eq!(simulation.session.findings.report(simulation.model()).findings, []);
+        let error = simulation.session.close().unwrap_err();
         assert!(is_our_bug(&error, thread), "{error}");
     }
 }

@@ -10,34 +10,34 @@ use gpulinktop::session::{Options, Session};
 use gpulinktop::source::LocalMachine;
 use gpulinktop::units::{Bytes, Rate};
 
-use crate::rig::{Rig, assert_near, based, quiet, simulate};
+use crate::simulation::{Simulation, assert_near, based, quiet, simulate};
 
 const STEADY: &str = r#"[[job]]
 traffic = [{ from = "host", to = "gpu0", rate = "40GB/s" }]"#;
 const BURSTS: &str = r#"[[job]]
 traffic = [{ from = "host", to = "gpu0", rate = "45GB/s", burst = "12ms/137ms" }]"#;
 
-fn from_source(machine: &str, pcie_source: SourceChoice) -> Rig {
-    Rig::with(
+fn from_source(machine: &str, pcie_source: SourceChoice) -> Simulation {
+    Simulation::with(
         machine,
         &Options { pcie_source, interval: Duration::from_secs(1), ..Options::default() },
     )
 }
 
-fn inbound(rig: &Rig) -> Result<f64, Missing> {
-    rig.gpu(0).traffic.host.map(|rates| rates.rx.in_gb())
+fn inbound(simulation: &Simulation) -> Result<f64, Missing> {
+    simulation.gpu(0).traffic.host.map(|rates| rates.rx.in_gb())
 }
 
 #[test]
 fn each_source_reads_a_steady_copy_with_its_headers() {
     for source in [SourceChoice::Gpm, SourceChoice::Counter, SourceChoice::Window] {
-        let mut rig = from_source(&quiet("h100-vm", STEADY), source);
-        rig.wait(1.0);
-        for rate in rig.each_frame(5.0, inbound) {
+        let mut simulation = from_source(&quiet("h100-vm", STEADY), source);
+        simulation.wait(1.0);
+        for rate in simulation.each_frame(5.0, inbound) {
             assert_near(rate.unwrap(), 40.0 * 1.07, 0.02);
         }
-        assert_eq!(rig.gpu(0).traffic.estimated, source == SourceChoice::Window);
-        assert_eq!(rig.sim.contexts_created(), 0);
+        assert_eq!(simulation.gpu(0).traffic.estimated, source == SourceChoice::Window);
+        assert_eq!(simulation.sim.contexts_created(), 0);
     }
 }
 
@@ -52,18 +52,22 @@ fn gpm_and_the_counters_see_every_burst() {
 
 #[test]
 fn the_best_source_is_chosen_and_changes_while_running() {
-    let source = |rig: &Rig| rig.gpu(0).frame.host_traffic.map(|traffic| traffic.source);
-    assert_eq!(source(&Rig::new(&quiet("dgx-a100", ""))), Ok(TrafficSource::Counter));
-    assert_eq!(source(&Rig::new(&quiet("dgx1-v100", ""))), Ok(TrafficSource::Window));
+    let source = |simulation: &Simulation| {
+        simulation.gpu(0).frame.host_traffic.map(|traffic| traffic.source)
+    };
+    assert_eq!(source(&Simulation::new(&quiet("dgx-a100", ""))), Ok(TrafficSource::Counter));
+    assert_eq!(source(&Simulation::new(&quiet("dgx1-v100", ""))), Ok(TrafficSource::Window));
     assert_eq!(
         source(&from_source(&quiet("dgx-a100", ""), SourceChoice::Gpm)),
         Err(Missing::Unsupported)
     );
 
     let denied = "\n[[fault]]\nkind = \"gpm-denied\"\nafter = \"2s\"\nuntil = \"10s\"";
-    let mut rig = Rig::new(&quiet("h100-vm", &format!("{STEADY}{denied}")));
-    let (mut sources, rates): (Vec<_>, Vec<_>) =
-        rig.each_frame(45.0, |rig| (source(rig), inbound(rig))).into_iter().unzip();
+    let mut simulation = Simulation::new(&quiet("h100-vm", &format!("{STEADY}{denied}")));
+    let (mut sources, rates): (Vec<_>, Vec<_>) = simulation
+        .each_frame(45.0, |simulation| (source(simulation), inbound(simulation)))
+        .into_iter()
+        .unzip();
     sources.retain(Result::is_ok);
     sources.dedup();
     assert_eq!(sources, [TrafficSource::Gpm, TrafficSource::Counter, TrafficSource::Gpm].map(Ok));
@@ -78,8 +82,8 @@ traffic = [{ from = "gpu0", to = "gpu1", rate = "100GB/s" }, { from = "host", to
 [[fault]]
 kind = "counter-reset"
 after = "2200ms""#;
-    let frames =
-        Rig::new(&quiet("dgx-a100", more)).each_frame(5.0, |rig| rig.gpu(0).traffic.clone());
+    let frames = Simulation::new(&quiet("dgx-a100", more))
+        .each_frame(5.0, |simulation| simulation.gpu(0).traffic.clone());
     assert!(frames.iter().any(|traffic| traffic.nvlink == Err(Missing::Gap)));
     for traffic in frames {
         traffic.nvlink.iter().for_each(|rates| assert_near(rates.tx.in_gb(), 100.0, 0.02));
@@ -105,10 +109,10 @@ fn nvlink_is_summed_over_the_links_from_whichever_counters_exist() {
         ("dgx1-v100", job),
         ("hgx-h100", &gpm_only),
     ] {
-        let mut rig = Rig::new(&quiet(base, more));
-        rig.wait(2.0);
+        let mut simulation = Simulation::new(&quiet(base, more));
+        simulation.wait(2.0);
         let (sender, receiver) =
-            (rig.gpu(0).traffic.nvlink.unwrap(), rig.gpu(1).traffic.nvlink.unwrap());
+            (simulation.gpu(0).traffic.nvlink.unwrap(), simulation.gpu(1).traffic.nvlink.unwrap());
         assert_near(sender.tx.in_gb(), 20.0, 0.02);
         assert_near(receiver.rx.in_gb(), 20.0, 0.02);
         assert!(sender.rx.in_gb() < 0.1, "{base}");
@@ -118,8 +122,11 @@ fn nvlink_is_summed_over_the_links_from_whichever_counters_exist() {
 #[test]
 fn ceilings_leave_out_line_coding_and_the_idle_state() {
     let ceilings = |base| {
-        let rig = Rig::new(&quiet(base, ""));
-        (rig.gpu(0).host_ceiling().unwrap().figure(), rig.gpu(0).nvlink_ceiling().map(Rate::figure))
+        let simulation = Simulation::new(&quiet(base, ""));
+        (
+            simulation.gpu(0).host_ceiling().unwrap().figure(),
+            simulation.gpu(0).nvlink_ceiling().map(Rate::figure),
+        )
     };
     assert_eq!(ceilings("hgx-h100"), ("63.0".into(), Ok("450".into())));
     assert_eq!(ceilings("hgx-b200").1, Ok("900".into()));
@@ -139,19 +146,26 @@ after = "1s"
 kind = "stuck-calls"
 gpus = [2]
 after = "1s""#;
-    let mut rig = Rig::new(&based("hgx-h100", faults));
-    rig.wait(3.0);
+    let mut simulation = Simulation::new(&based("hgx-h100", faults));
+    simulation.wait(3.0);
     assert!(
-        rig.each_frame(5.0, |rig| rig.gpu(0).traffic.host.is_ok()).iter().filter(|ok| **ok).count()
+        simulation
+            .each_frame(5.0, |simulation| simulation.gpu(0).traffic.host.is_ok())
+            .iter()
+            .filter(|ok| **ok)
+            .count()
             >= 10
     );
-    assert_eq!([1, 2].map(|gpu| rig.gpu(gpu).frame.status), [GpuStatus::Lost, GpuStatus::Stale]);
     assert_eq!(
-        [1, 2].map(|gpu| rig.gpu(gpu).traffic.nvlink.unwrap_err()),
+        [1, 2].map(|gpu| simulation.gpu(gpu).frame.status),
+        [GpuStatus::Lost, GpuStatus::Stale]
+    );
+    assert_eq!(
+        [1, 2].map(|gpu| simulation.gpu(gpu).traffic.nvlink.unwrap_err()),
         [Missing::Lost, Missing::Stale]
     );
     let timeline: Vec<_> =
-        rig.model().journal.of_kind(EventKind::Health).map(|event| &*event.text).collect();
+        simulation.model().journal.of_kind(EventKind::Health).map(|event| &*event.text).collect();
     assert!(
         timeline.contains(&"fell off the bus") && timeline.contains(&"stopped answering"),
         "{timeline:?}"
@@ -160,24 +174,27 @@ after = "1s""#;
 
 #[test]
 fn a_gpu_that_is_stuck_from_the_start_joins_when_it_answers() {
-    let mut rig = Rig::new(&quiet(
+    let mut simulation = Simulation::new(&quiet(
         "a100-nv4",
         "[[fault]]\nkind = \"stuck-calls\"\ngpus = [3]\nuntil = \"8s\"",
     ));
     assert_eq!(
-        (rig.gpu(0).frame.status, rig.gpu(3).frame.status),
+        (simulation.gpu(0).frame.status, simulation.gpu(3).frame.status),
         (GpuStatus::Ok, GpuStatus::Stale)
     );
-    rig.wait(12.0);
-    assert_eq!((rig.gpu(3).frame.status, rig.gpu(3).info.short_name()), (GpuStatus::Ok, "A100"));
+    simulation.wait(12.0);
+    assert_eq!(
+        (simulation.gpu(3).frame.status, simulation.gpu(3).info.short_name()),
+        (GpuStatus::Ok, "A100")
+    );
 }
 
 #[test]
 fn the_parts_of_memory_add_up_with_our_own_apart() {
     let more = "[[job]]\nmemory = \"10GiB\"\nstays = true\n[[fault]]\nkind = \"orphan-memory\"\nmemory = \"3GiB\"";
-    let mut rig = Rig::new(&quiet("h100-vm", more));
-    rig.try_load("gpu0:gpu0", true).unwrap();
-    let account = rig.model().account(rig.gpu(0)).unwrap();
+    let mut simulation = Simulation::new(&quiet("h100-vm", more));
+    simulation.try_load("gpu0:gpu0", true).unwrap();
+    let account = simulation.model().account(simulation.gpu(0)).unwrap();
     assert_eq!(
         (account.processes, account.unattributed, account.own_buffers),
         (Bytes::gib(10), Bytes::gib(3), Bytes::gib(2))
@@ -189,9 +206,9 @@ fn the_parts_of_memory_add_up_with_our_own_apart() {
 #[test]
 fn a_leak_is_flagged_within_thirty_seconds_and_a_levelled_pool_is_not() {
     let jobs = "[[job]]\npid = 71\ngrowth = \"50MiB/s\"\n[[job]]\npid = 72\ngrowth = \"500MiB/s\"\nmemory-cap = \"8GiB\"";
-    let mut rig = Rig::new(&quiet("h100-vm", jobs));
-    rig.wait(29.0);
-    let gpu = rig.gpu(0);
+    let mut simulation = Simulation::new(&quiet("h100-vm", jobs));
+    simulation.wait(29.0);
+    let gpu = simulation.gpu(0);
     let outlook: Vec<_> =
         gpu.frame.listed_processes().iter().map(|process| gpu.full_in(process)).collect();
     assert_near(
@@ -205,9 +222,9 @@ fn a_leak_is_flagged_within_thirty_seconds_and_a_levelled_pool_is_not() {
 #[test]
 fn a_foreign_pid_gets_no_local_name_and_all_ones_is_no_size() {
     let job = "[[job]]\nmemory = \"1GiB\"";
-    let contained = Rig::new(&quiet("h100-vm", &format!("[host]\ncontainer = true\n{job}")));
+    let contained = Simulation::new(&quiet("h100-vm", &format!("[host]\ncontainer = true\n{job}")));
     assert_eq!(contained.gpu(0).frame.listed_processes()[0].identity, None);
-    let wsl = Rig::new(&quiet("h100-vm", &format!("[host]\nwsl = true\n{job}")));
+    let wsl = Simulation::new(&quiet("h100-vm", &format!("[host]\nwsl = true\n{job}")));
     assert_eq!(wsl.gpu(0).frame.listed_processes()[0].used, Err(Missing::Unsupported));
 }
 

@@ -6,7 +6,7 @@ use gpulinktop::sample::{GpuId, Source};
 use super::desk::Desk;
 use crate::diagnosis::fault;
 use crate::exports::{parsed, stat, text};
-use crate::rig::{Rig, based, quiet};
+use crate::simulation::{Simulation, based, quiet};
 
 #[test]
 fn the_power_cap_is_shown_with_the_clock_and_is_no_warning() {
@@ -22,10 +22,11 @@ fn a_link_that_has_trained_down_is_shown_as_it_is_with_a_full_meter() {
     let row = screen.lines().find(|line| line.contains("2x16!")).expect(&screen);
     assert!(row.contains("■■■■■■■"), "{row}");
 
-    let mut rig = Rig::new(&machine);
-    rig.load("host:gpu0");
-    rig.wait(2.0);
-    let (model, report) = (rig.model(), rig.session.findings.report(rig.model()));
+    let mut simulation = Simulation::new(&machine);
+    simulation.load("host:gpu0");
+    simulation.wait(2.0);
+    let (model, report) =
+        (simulation.model(), simulation.session.findings.report(simulation.model()));
     assert!(text(|out| write_topo(out, Format::Table, model, true)).contains("Gen2 x16 !"));
     let ticket =
         text(|out| write_doctor(out, Format::Markdown, Source::Demo, true, Some(model), &report));

@@ -4,7 +4,7 @@ use gpulinktop::driver::nvml::Label;
 use gpulinktop::sample::{BusId, GpuId};
 use gpulinktop::sim::MachineFile;
 
-use super::rig::Rig;
+use super::bare_machine::BareMachine;
 
 #[test]
 fn mistakes_are_refused_with_their_line() {
@@ -61,21 +61,21 @@ fn the_largest_machine_has_distinct_addresses_that_sysfs_knows() {
         let text = format!(
             "[gpu]\ncount = 128\n[pcie]\ngpus-per-switch = {per_switch}\nshared-host-bridge = true"
         );
-        let rig = Rig::new("hgx-h100", &text);
-        let from_nvml: Vec<String> = (0..128).map(|gpu| nvml_bus_id(&rig, GpuId(gpu))).collect();
-        assert_eq!(from_nvml, gpus_in_sysfs(&rig));
+        let bare = BareMachine::new("hgx-h100", &text);
+        let from_nvml: Vec<String> = (0..128).map(|gpu| nvml_bus_id(&bare, GpuId(gpu))).collect();
+        assert_eq!(from_nvml, gpus_in_sysfs(&bare));
     }
 }
 
-fn nvml_bus_id(rig: &Rig, gpu: GpuId) -> String {
-    let label = rig.nvml.label(gpu, Label::BusId).expect("the GPU answers");
+fn nvml_bus_id(bare: &BareMachine, gpu: GpuId) -> String {
+    let label = bare.nvml.label(gpu, Label::BusId).expect("the GPU answers");
     BusId::parse(&label).expect("a bus id").to_string()
 }
 
-fn gpus_in_sysfs(rig: &Rig) -> Vec<String> {
-    let mut devices = rig.host.list("/sys/bus/pci/devices");
+fn gpus_in_sysfs(bare: &BareMachine) -> Vec<String> {
+    let mut devices = bare.host.list("/sys/bus/pci/devices");
     devices.retain(|device| {
-        let class = rig.host.read(&format!("/sys/bus/pci/devices/{device}/class"));
+        let class = bare.host.read(&format!("/sys/bus/pci/devices/{device}/class"));
         class.expect("every device has a class") == "0x030200\n"
     });
     devices

@@ -13,7 +13,7 @@ use gpulinktop::session::{Options, Session, SessionError};
 use gpulinktop::sim::{MachineFile, RunDown, Simulator, VirtualClock};
 use gpulinktop::source::LocalMachine;
 
-pub struct Rig {
+pub struct Simulation {
     pub session: Session,
     pub sim: Arc<Simulator>,
     _run_down: RunDown,
@@ -46,7 +46,7 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
     );
 }
 
-impl Rig {
+impl Simulation {
     pub fn open(sim: Arc<Simulator>, options: &Options) -> Result<Self, SessionError> {
         let mut session = Session::open(&demo(&sim), options, Signal::default())?;
         session.next_frame();

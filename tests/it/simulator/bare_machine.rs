@@ -13,7 +13,7 @@ use gpulinktop::units::{Bytes, Rate};
 
 pub const LARGE: Bytes = Bytes::mib(512);
 
-pub struct Rig {
+pub struct BareMachine {
     pub simulator: Arc<Simulator>,
     pub nvml: Arc<dyn Nvml>,
     pub cuda: Arc<dyn Cuda>,
@@ -35,7 +35,7 @@ pub struct EventSpan {
     pub end: Event,
 }
 
-impl Rig {
+impl BareMachine {
     /// A built-in machine with no background job, and whatever `more` adds.
     pub fn new(base: &str, more: &str) -> Self {
         Self::of(&format!("base = '{base}'\nbackground = false\n{more}"))
