@@ -10,7 +10,10 @@ use super::run::Run;
 use super::selection::by_rate;
 use super::series::TrialSeries;
 use super::trial::{Effort, GpuPair, Trial, both_ways};
-use crate::sample::{Experiment, Failure, FailureKind, GpuId, Machine, Measurement, NodeId, Route};
+use crate::load::SurveyedGpu;
+use crate::sample::{
+    ExperimentName, Failure, FailureKind, GpuId, Machine, Measurement, NodeId, Route,
+};
 use crate::spec::{CopySpec, Endpoint, Peer};
 use crate::units::{Bytes, counted};
 
@@ -44,7 +47,7 @@ pub fn perform(run: &Run<'_>) {
     let gpus = counted(gpus.len(), "GPU");
     let ending = if run.must_stop() { "; it stopped early" } else { "" };
     let sentence = format!("The active test measured {flows} on {gpus}{ending}.");
-    run.report_conclusion(Experiment::DOCTOR, &sentence);
+    run.report_conclusion(&ExperimentName::Doctor, &sentence);
 }
 
 struct ActiveTest<'a> {
@@ -54,7 +57,7 @@ struct ActiveTest<'a> {
 
 impl ActiveTest<'_> {
     fn measure(&mut self, trials: impl IntoIterator<Item = Trial>) -> Vec<Arc<Measurement>> {
-        let results = self.series.measure_and_report(Experiment::DOCTOR, trials);
+        let results = self.series.measure_and_report(&ExperimentName::Doctor, trials);
         self.flows_measured += results.len();
         results
     }
@@ -65,7 +68,7 @@ fn testable_gpus(run: &Run<'_>, machine: &Arc<Machine>) -> Option<Vec<GpuId>> {
     let mut testable = Vec::new();
     match run.worker.survey(machine, || run.control.is_cancelled())? {
         Ok(survey) => {
-            for (gpu, usable) in survey {
+            for SurveyedGpu { id: gpu, usable } in survey {
                 match usable {
                     Ok(()) => testable.push(gpu),
                     Err(why) if run.allow_busy && why.kind == FailureKind::Busy => {
@@ -86,7 +89,7 @@ fn testable_gpus(run: &Run<'_>, machine: &Arc<Machine>) -> Option<Vec<GpuId>> {
 
 fn report_untestable(run: &Run<'_>, gpu: GpuId, why: Failure) {
     let spec = CopySpec::new(HOST, gpu).into();
-    run.report_results(&[unstarted(run, Experiment::DOCTOR, Case::Skipped, &spec, why)]);
+    run.report_results(&[unstarted(run, &ExperimentName::Doctor, Case::Skipped, &spec, why)]);
 }
 
 /// Each GPU has three trials with the host, each pair has two, and one loads all GPUs together.

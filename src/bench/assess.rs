@@ -7,22 +7,17 @@ use super::run::Run;
 use super::sampling::{LONGEST_AVERAGING, is_paced, is_too_slow_to_average, samples_since};
 use super::stats::{self, OperationTiming};
 use super::trial::Trial;
-use crate::load::FlowSample;
+use crate::load::{FlowSample, SampledFlow};
 use crate::model::facts::Occupancy;
 use crate::model::{Observation, OwnTransfer, Traffic, judge, prove};
 use crate::sample::{
-    Failure, FlowState, FlowStatus, GpuFrame, GpuId, Judgement, Machine, Measurement, PcieLink,
-    Place, Proof, Route,
+    ExperimentName, Failure, FlowEnds, FlowState, FlowStatus, GpuFrame, GpuId, Judgement, Machine,
+    Measurement, PcieLink, Proof, Route,
 };
 use crate::units::{Bytes, Moment, Rate};
 
 /// The counters are not waited for to show copies that are smaller than this.
 const SMALLEST_PROVABLE: Bytes = Bytes::mib(1);
-
-pub struct SampledFlow {
-    pub status: FlowStatus,
-    pub samples: Vec<FlowSample>,
-}
 
 /// A trial's flows, and the GPUs that they touch, at one moment.
 pub struct TrialSnapshot {
@@ -90,7 +85,7 @@ impl MeasuredSpan {
 }
 
 fn sent_between(earlier: &FlowStatus, later: &FlowStatus) -> OwnTransfer {
-    let (from, to) = later.ends.unwrap_or((Place::Host, Place::Host));
+    let FlowEnds { from, to } = later.ends.unwrap_or(FlowEnds::WITHIN_HOST);
     let in_span =
         Rate::of(later.moved - earlier.moved, later.covered.saturating_sub(earlier.covered));
     let since_start = Rate::of(later.moved, later.covered);
@@ -109,7 +104,7 @@ fn is_provable(flow: &FlowStatus) -> bool {
 pub struct Assessor<'a> {
     pub run: &'a Run<'a>,
     pub machine: &'a Machine,
-    pub experiment: &'a str,
+    pub experiment: &'a ExperimentName,
     pub trial: &'a Trial,
     pub span: &'a MeasuredSpan,
 }
@@ -154,7 +149,12 @@ impl Assessor<'_> {
             proof,
             judgement,
             link,
-            ..Measurement::of(self.run.now(), self.experiment, &self.trial.case.text(), flow)
+            ..Measurement::of(
+                self.run.now(),
+                self.experiment.clone(),
+                &self.trial.case.text(),
+                flow,
+            )
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::sample::{Experiment, GpuId, Measurement, Place, Text};
+use crate::sample::{ExperimentName, GpuId, Measurement, Place, Text};
 use crate::textfile::{TextFileError, read_text};
 use crate::units::Bytes;
 
@@ -44,7 +44,7 @@ pub struct Baseline {
 /// One saved result.
 #[derive(Deserialize)]
 struct Entry {
-    experiment: Text,
+    experiment: ExperimentName,
     #[serde(default)]
     case: Option<Text>,
     load: Text,
@@ -89,7 +89,7 @@ impl Baseline {
     /// The GPUs that it has figures for in these experiments, and that `results` do not touch.
     pub fn unmeasured(
         &self,
-        experiments: &[&str],
+        experiments: &[ExperimentName],
         results: &[Arc<Measurement>],
     ) -> BTreeSet<GpuId> {
         (self.results.iter())
@@ -115,12 +115,11 @@ impl Baseline {
 
 impl Entry {
     /// Whether a run of `experiments` is expected to measure this entry's GPUs again.
-    fn should_recur_in(&self, experiments: &[&str]) -> bool {
-        let experiment: &str = &self.experiment;
+    fn should_recur_in(&self, experiments: &[ExperimentName]) -> bool {
         // Two runs of the user's own loads need not be about the same GPUs.
         self.seconds_per_op.is_some()
-            && experiment != Experiment::CUSTOM
-            && experiments.contains(&experiment)
+            && self.experiment != ExperimentName::OwnLoads
+            && experiments.contains(&self.experiment)
     }
 
     fn gpus(&self) -> impl Iterator<Item = GpuId> {

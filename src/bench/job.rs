@@ -6,7 +6,8 @@ use super::run::Run;
 use super::series::TrialSeries;
 use super::trial::Trial;
 use super::{active_test, conclude};
-use crate::sample::{Experiment, Failure, FailureKind, Focus, GpuId, Keyword, Machine};
+use crate::load::SurveyedGpu;
+use crate::sample::{Experiment, ExperimentName, Failure, FailureKind, Focus, GpuId, Machine};
 use crate::spec::LoadSpec;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,8 +53,7 @@ fn run_experiments(run: &Run<'_>, experiments: &[Experiment], focus: Focus) -> R
     let Some(survey) = run.worker.survey(&machine, || run.control.is_cancelled()) else {
         return Ok(());
     };
-    let gpus: Vec<VisibleGpu> =
-        survey?.into_iter().filter_map(|(id, usable)| visible_gpu(id, usable)).collect();
+    let gpus: Vec<VisibleGpu> = survey?.into_iter().filter_map(visible_gpu).collect();
     let ids: Vec<GpuId> = gpus.iter().map(|gpu| gpu.id).collect();
 
     let planner = ExperimentPlanner::new(&machine, ids.clone(), focus)
@@ -71,7 +71,7 @@ fn run_experiments(run: &Run<'_>, experiments: &[Experiment], focus: Focus) -> R
     Ok(())
 }
 
-fn visible_gpu(id: GpuId, usable: Result<(), Failure>) -> Option<VisibleGpu> {
+fn visible_gpu(SurveyedGpu { id, usable }: SurveyedGpu) -> Option<VisibleGpu> {
     match usable {
         Ok(()) => Some(VisibleGpu { id, busy: None }),
         Err(why) if why.kind == FailureKind::Busy => Some(VisibleGpu { id, busy: Some(why) }),
@@ -94,12 +94,13 @@ fn refuse_if_busy(
 fn carry_out(run: &Run<'_>, machine: &Machine, plans: Vec<ExperimentPlan>) {
     let mut series = TrialSeries::new(run, every_trial(&plans).count());
     for ExperimentPlan { experiment, trials } in plans {
+        let name = ExperimentName::from(experiment);
         match trials {
-            Err(why) => run.report_skipped(experiment.word(), &why.to_string()),
+            Err(why) => run.report_skipped(&name, &why.to_string()),
             Ok(trials) => {
-                let results = series.measure_and_report(experiment.word(), trials);
+                let results = series.measure_and_report(&name, trials);
                 let sentence = conclude::experiment(experiment, machine, &results, run.must_stop());
-                run.report_conclusion(experiment.word(), &sentence);
+                run.report_conclusion(&name, &sentence);
             }
         }
         if run.must_stop() {
@@ -110,13 +111,16 @@ fn carry_out(run: &Run<'_>, machine: &Machine, plans: Vec<ExperimentPlan>) {
 
 fn run_own_loads(run: &Run<'_>, specs: &[LoadSpec]) -> Result<(), Failure> {
     let trial = Trial::together(Case::OwnLoads, specs.to_vec());
-    let results = TrialSeries::new(run, 1).measure(Experiment::CUSTOM, &trial);
+    let results = TrialSeries::new(run, 1).measure(&ExperimentName::OwnLoads, &trial);
 
     let mut failures = results.iter().filter_map(|result| result.flow.failure.as_ref());
     if let Some(refusal) = failures.find(|failure| failure.is_refusal()) {
         return Err(refusal.clone());
     }
     run.report_results(&results);
-    run.report_conclusion(Experiment::CUSTOM, &conclude::own_loads(&results, run.must_stop()));
+    run.report_conclusion(
+        &ExperimentName::OwnLoads,
+        &conclude::own_loads(&results, run.must_stop()),
+    );
     Ok(())
 }

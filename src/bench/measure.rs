@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::assess::{Assessor, MeasuredSpan, SampledFlow, TrialSnapshot};
+use super::assess::{Assessor, MeasuredSpan, TrialSnapshot};
 use super::case::Case;
 use super::run::Run;
 use super::sampling::{self, is_paced, samples_since};
 use super::trial::{Effort, Trial};
-use crate::load::LoadRequest;
-use crate::sample::{Failure, FlowState, FlowStatus, LoadId, Machine, Measurement};
+use crate::load::{LoadRequest, SampledFlow};
+use crate::sample::{ExperimentName, Failure, FlowState, FlowStatus, LoadId, Machine, Measurement};
 use crate::spec::LoadSpec;
 
 const WARM_UP: Duration = Duration::from_millis(15);
@@ -26,7 +26,7 @@ const CANCEL_PATIENCE: Duration = Duration::from_millis(500);
 const WATCHDOG_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Gives a result for each flow, or none at all if the run was cancelled meanwhile.
-pub fn measure(run: &Run<'_>, experiment: &str, trial: &Trial) -> Vec<Arc<Measurement>> {
+pub fn measure(run: &Run<'_>, experiment: &ExperimentName, trial: &Trial) -> Vec<Arc<Measurement>> {
     let machine = run.observer.machine();
     let mut running = RunningTrial { run, machine: &machine, trial, loads: Vec::new() };
     let mut results = Vec::new();
@@ -48,7 +48,7 @@ pub fn measure(run: &Run<'_>, experiment: &str, trial: &Trial) -> Vec<Arc<Measur
 /// The result of a load that could not even be tried.
 pub fn unstarted(
     run: &Run<'_>,
-    experiment: &str,
+    experiment: &ExperimentName,
     case: Case,
     spec: &LoadSpec,
     failure: Failure,
@@ -59,7 +59,7 @@ pub fn unstarted(
         failure: Some(failure),
         ..FlowStatus::starting(LoadId(0), spec.clone(), is_test, at)
     };
-    Arc::new(Measurement::of(at, experiment, &case.text(), flow))
+    Arc::new(Measurement::of(at, experiment.clone(), &case.text(), flow))
 }
 
 struct RunCancelled;
@@ -140,8 +140,7 @@ impl RunningTrial<'_> {
     }
 
     fn flows(&self) -> Vec<SampledFlow> {
-        let flows = self.loads.iter().flat_map(|id| self.run.worker.samples(*id));
-        flows.map(|(status, samples)| SampledFlow { status, samples }).collect()
+        self.loads.iter().flat_map(|id| self.run.worker.samples(*id)).collect()
     }
 
     fn snapshot(&self) -> TrialSnapshot {

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use crate::load::Worker;
-use crate::sample::{Conclusion, GpuFrame, GpuId, Machine, Measurement, Progress, Record};
+use crate::sample::{
+    Conclusion, ExperimentName, GpuFrame, GpuId, Machine, Measurement, Progress, Record,
+};
 use crate::units::Moment;
 
 /// What a run needs from whoever watches the machine.
@@ -69,19 +71,19 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn report_conclusion(&self, experiment: &str, sentence: &str) {
+    pub(super) fn report_conclusion(&self, experiment: &ExperimentName, sentence: &str) {
         self.observer.report(Record::Conclusion(self.conclusion(experiment, sentence)));
     }
 
-    pub(super) fn report_skipped(&self, experiment: &str, reason: &str) {
+    pub(super) fn report_skipped(&self, experiment: &ExperimentName, reason: &str) {
         let conclusion = Conclusion { skipped: true, ..self.conclusion(experiment, reason) };
         self.observer.report(Record::Conclusion(conclusion));
     }
 
-    fn conclusion(&self, experiment: &str, sentence: &str) -> Conclusion {
+    fn conclusion(&self, experiment: &ExperimentName, sentence: &str) -> Conclusion {
         Conclusion {
             at: self.now(),
-            experiment: experiment.into(),
+            experiment: experiment.clone(),
             sentence: sentence.into(),
             skipped: false,
         }

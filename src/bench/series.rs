@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::measure::measure;
 use super::run::Run;
 use super::trial::Trial;
-use crate::sample::{Measurement, Progress};
+use crate::sample::{ExperimentName, Measurement, Progress};
 
 /// The progress line has room for about this many specs.
 const SPECS_SHOWN: usize = 2;
@@ -26,7 +26,7 @@ impl<'a> TrialSeries<'a> {
     /// Reports each trial's results as it ends, and stops early if the run must.
     pub fn measure_and_report(
         &mut self,
-        experiment: &str,
+        experiment: &ExperimentName,
         trials: impl IntoIterator<Item = Trial>,
     ) -> Vec<Arc<Measurement>> {
         let mut results = Vec::new();
@@ -42,11 +42,11 @@ impl<'a> TrialSeries<'a> {
     }
 
     /// Leaves it to the caller to report the results.
-    pub fn measure(&mut self, experiment: &str, trial: &Trial) -> Vec<Arc<Measurement>> {
+    pub fn measure(&mut self, experiment: &ExperimentName, trial: &Trial) -> Vec<Arc<Measurement>> {
         let specs: Vec<String> =
             trial.specs.iter().take(SPECS_SHOWN).map(ToString::to_string).collect();
         self.run.report_progress(Progress {
-            experiment: experiment.to_owned(),
+            experiment: Some(experiment.clone()),
             done: self.trials_done,
             total: self.trials_expected.max(self.trials_done + 1),
             step: specs.join(" "),

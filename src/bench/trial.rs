@@ -53,7 +53,7 @@ impl Trial {
         self.specs
             .iter()
             .flat_map(|spec| spec.flows(all))
-            .flat_map(|(from, to)| [from.gpu(), to.gpu()])
+            .flat_map(|ends| [ends.from.gpu(), ends.to.gpu()])
             .flatten()
             .collect()
     }

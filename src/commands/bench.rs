@@ -18,7 +18,9 @@ use crate::bench::Job;
 use crate::bench::baseline::{Baseline, Change};
 use crate::export::BenchWriter;
 use crate::model::Model;
-use crate::sample::{Experiment, FailureKind, Focus, Keyword, Measurement, Verdict};
+use crate::sample::{
+    Experiment, ExperimentName, FailureKind, Focus, Keyword, Measurement, Verdict,
+};
 use crate::session::{Options, Session};
 
 pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
@@ -137,8 +139,9 @@ fn recorded_results(session: &mut Session, wanted: &[Experiment]) -> Result<Mode
     Ok(model)
 }
 
-fn is_wanted(wanted: &[Experiment], name: &str) -> bool {
-    wanted.is_empty() || wanted.iter().any(|experiment| experiment.word() == name)
+fn is_wanted(wanted: &[Experiment], name: &ExperimentName) -> bool {
+    wanted.is_empty()
+        || wanted.iter().any(|experiment| *name == ExperimentName::Offered(*experiment))
 }
 
 /// Says what the results' own table does not, and returns whether the machine has passed.
@@ -186,8 +189,8 @@ fn silent_gpus(model: &Model) -> Vec<String> {
 }
 
 fn gpus_only_in(baseline: &Baseline, setup: &Setup, model: &Model) -> Vec<String> {
-    let ran: Vec<&str> =
-        model.conclusions.iter().map(|conclusion| &*conclusion.experiment).collect();
+    let ran: Vec<ExperimentName> =
+        model.conclusions.iter().map(|conclusion| conclusion.experiment.clone()).collect();
     (baseline.unmeasured(&ran, &model.results).into_iter())
         .filter(|gpu| setup.options.gpus.is_all() || model.gpu(*gpu).is_some())
         .map(|gpu| format!("{gpu} has figures in the baseline, but none now"))

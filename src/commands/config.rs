@@ -9,7 +9,7 @@ use toml::{Spanned, Value};
 use super::cli::{ColorChoice, FlagValueError, SharedOptions, parse_interval};
 use crate::collect::{Selection, SelectionSyntaxError, SourceChoice};
 use crate::sample::{Text, canonical_word};
-use crate::spec::{LoadSpec, SpecError};
+use crate::spec::{LoadSpec, NamedLoad, SpecError};
 use crate::textfile::{AtLine, LARGEST_TOML_FILE, TextFileError, TomlError, parse_toml, read_text};
 
 /// An error repeats at most this many characters of what `--load` was given.
@@ -72,8 +72,7 @@ struct ConfigKeys {
 #[derive(Default)]
 pub struct Config {
     pub(super) defaults: SharedOptions,
-    /// Each load's name and spec.
-    pub loads: Vec<(String, LoadSpec)>,
+    pub loads: Vec<NamedLoad>,
 }
 
 impl Config {
@@ -105,7 +104,7 @@ impl Config {
         for (name, spec) in &keys.loads {
             let parsed = parse_named_load(name, spec.get_ref())
                 .map_err(|mistake| AtLine::new(text, spec.span().start, mistake))?;
-            loads.push((Text::from(name).to_string(), parsed));
+            loads.push(NamedLoad { name: Text::from(name).to_string(), spec: parsed });
         }
         Ok(Self { defaults, loads })
     }
@@ -113,8 +112,8 @@ impl Config {
     /// Reads what `--load` was given, which is the name of a load or a spec.
     pub fn resolve(&self, text: &str) -> Result<LoadSpec, LoadFlagError> {
         let wanted = canonical_word(text);
-        if let Some((_, spec)) = self.loads.iter().find(|(name, _)| *name == wanted) {
-            return Ok(spec.clone());
+        if let Some(load) = self.loads.iter().find(|load| load.name == wanted) {
+            return Ok(load.spec.clone());
         }
         let was_meant_as_spec = text.contains(':');
         text.parse().map_err(|cause| LoadFlagError {
@@ -125,7 +124,7 @@ impl Config {
     }
 
     fn load_names(&self) -> Vec<String> {
-        self.loads.iter().map(|(name, _)| name.clone()).collect()
+        self.loads.iter().map(|load| load.name.clone()).collect()
     }
 }
 

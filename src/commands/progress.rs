@@ -46,6 +46,6 @@ fn progress_bar() -> ProgressBar {
 fn show(bar: &ProgressBar, progress: Progress) {
     bar.set_length(progress.total as u64);
     bar.set_position(progress.done as u64);
-    bar.set_prefix(progress.experiment);
+    bar.set_prefix(progress.title().to_owned());
     bar.set_message(progress.step);
 }

@@ -12,13 +12,13 @@ use crate::sample::Source;
 use crate::session::Options;
 use crate::sim::MachineFile;
 use crate::source::{LocalMachine, Origin, Replay, ReplayInput, SimulatedMachine};
-use crate::spec::LoadSpec;
+use crate::spec::{LoadSpec, NamedLoad};
 
 pub struct Setup {
     pub origin: Box<dyn Origin>,
     pub options: Options,
     pub loads: Vec<LoadSpec>,
-    pub presets: Vec<(String, LoadSpec)>,
+    pub presets: Vec<NamedLoad>,
     pub allow_busy: bool,
     pub fail_on: FailOn,
     /// `None` leaves it to the locale.

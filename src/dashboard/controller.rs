@@ -246,11 +246,9 @@ impl Controller {
         status.replay = self.pacer.as_ref().and_then(|pacer| pacer.describe(session));
         status.progress = session.progress();
         status.recording_failure = session.recording_failure().map(|failure| failure.to_string());
-        let placement = self
+        status.placement = self
             .app
             .inspected(&session.model)
             .and_then(|process| session.control()?.placement(process));
-        status.placement =
-            placement.map(|nodes| nodes.iter().map(|used| (used.node, used.resident)).collect());
     }
 }

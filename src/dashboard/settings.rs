@@ -1,7 +1,7 @@
 //! What the dashboard is started with.
 
 use crate::session::Session;
-use crate::spec::LoadSpec;
+use crate::spec::{LoadSpec, NamedLoad};
 use crate::ui::ColorChoice;
 
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Settings {
     pub allow_busy: bool,
     /// These are started at once, after a question if a GPU is busy.
     pub loads: Vec<LoadSpec>,
-    pub presets: Vec<(String, LoadSpec)>,
+    pub presets: Vec<NamedLoad>,
 }
 
 pub struct Opened {

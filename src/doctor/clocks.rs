@@ -3,9 +3,9 @@
 //! Running at the power cap is no finding: every healthy GPU does so under a heavy job.
 
 use super::advice;
-use super::examination::{Examination, NoEvidence};
+use super::examination::{Examination, GpuEvidence, NoEvidence, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
-use super::words::{name, names};
+use super::words::{ids, name, names};
 use crate::model::facts::{Mounting, sibling_sets};
 use crate::model::{Gpu, WorkingClock};
 use crate::sample::{GpuId, Group, Slowdown, grouped};
@@ -25,7 +25,7 @@ const SLOWDOWN_FINDINGS: [FindingId; 3] =
     [FindingId::SlowedByHeat, FindingId::SlowedByPowerBrake, FindingId::SlowedByHardware];
 
 pub fn slowdowns(exam: &mut Examination<'_>) {
-    for (gpu, ()) in exam.gather(has_slowdown_readings) {
+    for GpuEvidence { gpu, .. } in exam.gather(has_slowdown_readings) {
         let is_hot = gpu.frame.temperature_celsius.is_ok_and(|degrees| degrees >= HOT_CELSIUS);
         if is_slowed_by(gpu, Slowdown::Heat) && (is_hot || gpu.clocks.has_worked_lately()) {
             exam.report(slowed_by_heat(gpu));
@@ -125,18 +125,20 @@ fn upper_median<T: Ord + Copy>(mut values: Vec<T>) -> Option<T> {
 pub fn power_limits(exam: &mut Examination<'_>) {
     let limits = exam.gather_where(has_a_sibling(exam), |gpu| Ok(gpu.frame.health.power_limit?));
     // Makers give cards of one kind different defaults, so only those with the same are compared.
-    let by_kind = grouped(limits.into_iter().map(|(gpu, limit)| {
+    let by_kind = grouped(limits.into_iter().map(|limit| {
+        let gpu = limit.gpu;
         let kind = (gpu.info.device_id, &gpu.info.name, gpu.frame.health.default_power_limit.ok());
-        (kind, (gpu, limit))
+        (kind, limit)
     }));
     for siblings in by_kind.into_iter().map(|group| group.members) {
-        let Some(usual) = upper_median(siblings.iter().map(|(_, limit)| *limit).collect()) else {
+        let Some(usual) = upper_median(siblings.iter().map(|limit| limit.evidence).collect())
+        else {
             continue;
         };
         let (odd, alike): (Vec<_>, Vec<_>) =
-            siblings.into_iter().partition(|(_, limit)| differs(*limit, usual));
-        let alike: Vec<GpuId> = alike.iter().map(|(gpu, _)| gpu.id()).collect();
-        for (gpu, limit) in odd {
+            siblings.into_iter().partition(|limit| differs(limit.evidence, usual));
+        let alike: Vec<GpuId> = alike.iter().map(|limit| limit.gpu.id()).collect();
+        for GpuEvidence { gpu, evidence: limit } in odd {
             let summary = format!("The power limit of {} is unlike its siblings'.", name(gpu));
             exam.report(
                 Finding::new(FindingId::PowerLimitDiffers, Severity::Warning, [gpu.id()], summary)
@@ -158,12 +160,11 @@ fn differs(limit: Milliwatts, usual: Milliwatts) -> bool {
 /// Sites lower the limit on purpose, so this is only a note. It does explain a slow job.
 pub fn lowered_power_limits(exam: &mut Examination<'_>) {
     let mut limits = exam.gather(PowerLimits::of);
-    limits.retain(|(gpu, limits)| {
+    limits.retain(|GpuEvidence { gpu, evidence: limits }| {
         limits.are_lowered() && !exam.is_explained(gpu.id(), &[FindingId::PowerLimitDiffers])
     });
-    for Group { key: limits, members: gpus } in
-        grouped(limits.into_iter().map(|(gpu, limits)| (limits, gpu.id())))
-    {
+    for Group { key: limits, members: gpus } in by_evidence(limits) {
+        let gpus = ids(&gpus);
         let summary =
             format!("The power limit of {} is lowered, which slows heavy jobs.", names(&gpus));
         exam.report(
@@ -197,14 +198,12 @@ impl PowerLimits {
 pub fn clocks_match(exam: &mut Examination<'_>) {
     let working = exam.gather_where(has_a_sibling(exam), working_clock);
     let by_kind = grouped(
-        working
-            .into_iter()
-            .map(|(gpu, clock)| ((gpu.info.device_id, &gpu.info.name), (gpu, clock))),
+        working.into_iter().map(|clock| ((clock.gpu.info.device_id, &clock.gpu.info.name), clock)),
     );
     for siblings in by_kind.into_iter().map(|group| group.members) {
-        let clocks: Vec<WorkingClock> = siblings.iter().map(|(_, clock)| *clock).collect();
+        let clocks: Vec<WorkingClock> = siblings.iter().map(|clock| clock.evidence).collect();
         let usual = UsualClocks::of(&clocks);
-        for (gpu, clock) in siblings {
+        for GpuEvidence { gpu, evidence: clock } in siblings {
             let is_explained = exam.is_explained(gpu.id(), &SLOWDOWN_FINDINGS)
                 || exam.is_explained(gpu.id(), &[FindingId::PowerLimitDiffers]);
             if let Some(reference) = usual.well_above(clock).filter(|_| !is_explained) {

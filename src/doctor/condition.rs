@@ -1,18 +1,16 @@
 //! What the driver says of each GPU's fitness: its memory's errors, and whether it needs a reset.
 
-use super::examination::Examination;
+use super::examination::{Examination, GpuEvidence, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{count_of, driver_total, ids, name, names};
 use crate::model::Gpu;
-use crate::sample::{EccErrors, Group, RecoveryAction, RowRemapping, grouped};
+use crate::sample::{EccErrors, Group, RecoveryAction, RowRemapping};
 
 const RESET: &str = "Drain the GPU and reset it with `sudo nvidia-smi --gpu-reset`, or reboot.";
 
 pub fn recovery(exam: &mut Examination<'_>) {
     let actions = exam.gather(|gpu| Ok(gpu.frame.health.recovery_action?));
-    for Group { key: action, members: gpus } in
-        grouped(actions.into_iter().map(|(gpu, action)| (action, gpu)))
-    {
+    for Group { key: action, members: gpus } in by_evidence(actions) {
         let (request, next_step) = match action {
             RecoveryAction::None => continue,
             RecoveryAction::ResetGpu | RecoveryAction::DrainAndReset => ("a reset", RESET),
@@ -46,7 +44,7 @@ pub fn recovery(exam: &mut Examination<'_>) {
 }
 
 pub fn ecc(exam: &mut Examination<'_>) {
-    for (gpu, errors) in exam.gather(|gpu| Ok(gpu.frame.health.ecc?)) {
+    for GpuEvidence { gpu, evidence: errors } in exam.gather(|gpu| Ok(gpu.frame.health.ecc?)) {
         if let Some(finding) = uncorrectable(gpu, errors).or_else(|| correctable(gpu, errors)) {
             exam.report(finding.remembered());
         }
@@ -89,7 +87,9 @@ fn correctable(gpu: &Gpu, errors: EccErrors) -> Option<Finding> {
 }
 
 pub fn row_remapping(exam: &mut Examination<'_>) {
-    for (gpu, rows) in exam.gather(|gpu| Ok(gpu.frame.health.row_remapping?)) {
+    for GpuEvidence { gpu, evidence: rows } in
+        exam.gather(|gpu| Ok(gpu.frame.health.row_remapping?))
+    {
         let (summary, next_step) = if rows.failed == Ok(true) {
             (
                 format!("{} has bad memory that it could not replace.", name(gpu)),

@@ -4,7 +4,7 @@ use super::finding::{Finding, FindingId, NotChecked, Report, Seen};
 use super::words::names;
 use crate::bench::Case;
 use crate::model::{Gpu, Model};
-use crate::sample::{Experiment, GpuId, GpuStatus, Measurement, Missing};
+use crate::sample::{ExperimentName, GpuId, GpuStatus, Group, Measurement, Missing, grouped};
 
 /// Why a rule cannot judge a GPU.
 pub enum NoEvidence {
@@ -16,6 +16,20 @@ impl From<Missing> for NoEvidence {
     fn from(why: Missing) -> Self {
         Self::Reading(why)
     }
+}
+
+/// A GPU, and what a rule needs to judge it.
+#[derive(Clone, Copy)]
+pub struct GpuEvidence<'a, T> {
+    pub gpu: &'a Gpu,
+    pub evidence: T,
+}
+
+/// Groups the GPUs that have the same evidence, so that one finding can name them all.
+pub fn by_evidence<'a, T: PartialEq>(
+    gathered: impl IntoIterator<Item = GpuEvidence<'a, T>>,
+) -> Vec<Group<T, &'a Gpu>> {
+    grouped(gathered.into_iter().map(|GpuEvidence { gpu, evidence }| (evidence, gpu)))
 }
 
 struct Skipped {
@@ -67,7 +81,7 @@ impl<'a> Examination<'a> {
     pub fn gather<T>(
         &mut self,
         evidence: impl Fn(&'a Gpu) -> Result<T, NoEvidence>,
-    ) -> Vec<(&'a Gpu, T)> {
+    ) -> Vec<GpuEvidence<'a, T>> {
         self.gather_where(|_| true, evidence)
     }
 
@@ -76,7 +90,7 @@ impl<'a> Examination<'a> {
         &mut self,
         concerns: impl Fn(&Gpu) -> bool,
         evidence: impl Fn(&'a Gpu) -> Result<T, NoEvidence>,
-    ) -> Vec<(&'a Gpu, T)> {
+    ) -> Vec<GpuEvidence<'a, T>> {
         let mut gathered = Vec::new();
         for gpu in self.model.gpus.iter().filter(|gpu| concerns(gpu)) {
             if gpu.frame.status != GpuStatus::Ok {
@@ -84,7 +98,7 @@ impl<'a> Examination<'a> {
                 continue;
             }
             match evidence(gpu) {
-                Ok(value) => gathered.push((gpu, value)),
+                Ok(evidence) => gathered.push(GpuEvidence { gpu, evidence }),
                 Err(NoEvidence::Because(reason)) => self.skip(Some(gpu.id()), reason),
                 Err(NoEvidence::Reading(why)) => {
                     self.skip(Some(gpu.id()), &format!("the driver gives no reading ({why})"));
@@ -97,7 +111,7 @@ impl<'a> Examination<'a> {
 
     /// Every result of the active test.
     pub fn test_results(&self) -> impl Iterator<Item = &'a Measurement> + use<'a> {
-        self.model.results_of(Experiment::DOCTOR)
+        self.model.results_of(ExperimentName::Doctor)
     }
 
     pub fn results_of(&self, case: Case) -> Vec<&'a Measurement> {

@@ -1,12 +1,12 @@
 //! Whether the NVSwitch fabric is up, and what the driver says of its health.
 
 use super::advice;
-use super::examination::Examination;
+use super::examination::{Examination, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{ids, names};
 use crate::model::Gpu;
 use crate::model::facts::Mounting;
-use crate::sample::{Fabric, FabricProblem, Form, GpuInfo, Group, Missing, grouped};
+use crate::sample::{Fabric, FabricProblem, Form, GpuInfo, Group, Missing};
 
 /// CUDA's `CUDA_ERROR_SYSTEM_NOT_READY`.
 const SYSTEM_NOT_READY: u32 = 802;
@@ -36,12 +36,12 @@ pub fn ready(exam: &mut Examination<'_>) {
     let cuda_was_refused = (exam.test_results().filter_map(|result| result.flow.failure.as_ref()))
         .any(|failure| failure.cuda_code == Some(SYSTEM_NOT_READY));
     let mut states = exam.gather_where(may_have_fabric, |gpu| Ok(gpu.frame.fabric?));
-    states.retain(|(_, state)| *state != Fabric::Ready);
-    let evidence = match states.first() {
-        Some((_, Fabric::Failed(status))) => {
+    states.retain(|state| state.evidence != Fabric::Ready);
+    let evidence = match states.first().map(|state| state.evidence) {
+        Some(Fabric::Failed(status)) => {
             format!("The fabric's state is \"completed\", but with failure status {status}")
         }
-        Some((_, Fabric::InProgress)) => "The fabric's state is \"in progress\"".to_owned(),
+        Some(Fabric::InProgress) => "The fabric's state is \"in progress\"".to_owned(),
         Some(_) => "The fabric's state is \"not started\"".to_owned(),
         None if cuda_was_refused => "The driver reports no fault in the fabric".to_owned(),
         None => return,
@@ -49,7 +49,7 @@ pub fn ready(exam: &mut Examination<'_>) {
     let gpus: Vec<&Gpu> = if states.is_empty() {
         exam.model.gpus.iter().collect()
     } else {
-        states.into_iter().map(|(gpu, _)| gpu).collect()
+        states.into_iter().map(|state| state.gpu).collect()
     };
     let fails = if cuda_was_refused { "fails" } else { "will fail" };
     let summary =
@@ -67,9 +67,7 @@ pub fn healthy(exam: &mut Examination<'_>) {
         |gpu| gpu.frame.fabric == Ok(Fabric::Ready),
         |gpu| Ok(&gpu.frame.health.fabric.as_ref().map_err(|why| *why)?.problems),
     );
-    for Group { key: problems, members: gpus } in
-        grouped(reports.into_iter().map(|(gpu, problems)| (problems, gpu)))
-    {
+    for Group { key: problems, members: gpus } in by_evidence(reports) {
         let Some(severity) = problems.iter().copied().map(severity_of).max() else { continue };
         let phrases: Vec<&str> = problems.iter().copied().map(phrase_for).collect();
         let summary = format!("The NVLink fabric is not healthy for {}.", names(&ids(&gpus)));

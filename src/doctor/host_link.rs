@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::advice;
-use super::examination::{Examination, NoEvidence};
+use super::examination::{Examination, GpuEvidence, NoEvidence, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{count_of, driver_total, ids, name, names};
 use crate::model::facts::Mounting;
 use crate::model::{Gpu, Model, topology};
-use crate::sample::{Experiment, GpuId, Group, Hop, Missing, PcieErrors, PcieLink, grouped};
+use crate::sample::{ExperimentName, GpuId, Group, Hop, Missing, PcieErrors, PcieLink, grouped};
 use crate::units::{Moment, rough_duration};
 
 /// Grace systems and GB10 carry no data over PCIe.
@@ -78,11 +78,11 @@ impl TrainedLink {
 /// The best of the active test's readings. Its first may catch the link still waking up, so one
 /// alone counts only once the test is over.
 fn link_during_test(model: &Model, gpu: GpuId) -> Option<PcieLink> {
-    let readings: Vec<PcieLink> = (model.results_of(Experiment::DOCTOR))
+    let readings: Vec<PcieLink> = (model.results_of(ExperimentName::Doctor))
         .filter(|result| result.flow.touches(gpu))
         .filter_map(|result| result.link)
         .collect();
-    let is_over = model.conclusion_of(Experiment::DOCTOR).is_some();
+    let is_over = model.conclusion_of(ExperimentName::Doctor).is_some();
     readings.iter().copied().max().filter(|_| is_over || readings.len() > 2)
 }
 
@@ -96,10 +96,8 @@ fn narrowed_while_idle(gpu: &Gpu, best: PcieLink) -> Option<PcieLink> {
 pub fn own_link(exam: &mut Examination<'_>) {
     let model = exam.model;
     let links = exam.gather_where(uses_pcie, |gpu| TrainedLink::of(model, gpu));
-    let degraded = links.iter().filter(|(_, trained)| trained.is_degraded());
-    for Group { key: trained, members: gpus } in
-        grouped(degraded.map(|(gpu, trained)| (*trained, *gpu)))
-    {
+    let degraded = links.iter().filter(|link| link.evidence.is_degraded());
+    for Group { key: trained, members: gpus } in by_evidence(degraded.copied()) {
         let better: Vec<GpuId> = (model.gpus.iter())
             .filter(|other| other.info.is_sibling_of(&gpus[0].info))
             .filter(|other| reaches(other, &links, trained))
@@ -110,9 +108,9 @@ pub fn own_link(exam: &mut Examination<'_>) {
 }
 
 /// Whether a GPU was seen to reach what the degraded link should. Its width shows even at rest.
-fn reaches(gpu: &Gpu, links: &[(&Gpu, TrainedLink)], degraded: TrainedLink) -> bool {
-    match links.iter().find(|(judged, _)| judged.id() == gpu.id()) {
-        Some((_, trained)) => trained.link.ceiling() >= degraded.best.ceiling(),
+fn reaches(gpu: &Gpu, links: &[GpuEvidence<'_, TrainedLink>], degraded: TrainedLink) -> bool {
+    match links.iter().find(|judged| judged.gpu.id() == gpu.id()) {
+        Some(judged) => judged.evidence.link.ceiling() >= degraded.best.ceiling(),
         None => {
             degraded.link.width < degraded.best.width
                 && gpu.frame.pcie_link.is_ok_and(|link| link.width >= degraded.best.width)
@@ -154,7 +152,8 @@ fn slow_link(trained: TrainedLink, gpus: &[&Gpu], better: &[GpuId]) -> Finding {
 
 pub fn path(exam: &mut Examination<'_>) {
     let narrowest = exam.gather_where(uses_pcie, narrowest_hop_above);
-    let by_hop = grouped(narrowest.into_iter().filter_map(|(gpu, hop)| Some((hop?, gpu))));
+    let by_hop =
+        grouped(narrowest.into_iter().filter_map(|found| Some((found.evidence?, found.gpu))));
     for Group { key: hop, members: gpus } in by_hop {
         if let Some(finding) = narrow_hop(hop, &gpus) {
             exam.report(finding);
@@ -216,7 +215,7 @@ pub fn errors(exam: &mut Examination<'_>) {
     let watched = exam.model.now().since(Moment::START);
     let counts =
         exam.gather_where(uses_pcie, |gpu| Ok((gpu.frame.pcie_errors?, gpu.info.best_link?)));
-    for (gpu, (errors, link)) in counts {
+    for GpuEvidence { gpu, evidence: (errors, link) } in counts {
         if let Some(finding) = rising_errors(gpu, errors, link, watched) {
             exam.report(finding);
         }

@@ -6,7 +6,9 @@ use super::finding::{Finding, FindingId, Severity};
 use super::results::{culprits, involved};
 use super::words::names;
 use crate::model::Model;
-use crate::sample::{Experiment, FailureKind, GpuId, Group, HostInfo, Measurement, Place, grouped};
+use crate::sample::{
+    ExperimentName, FailureKind, GpuId, Group, HostInfo, Measurement, Place, grouped,
+};
 use crate::units::counted;
 
 pub fn copies_arrive(exam: &mut Examination<'_>) {
@@ -14,7 +16,7 @@ pub fn copies_arrive(exam: &mut Examination<'_>) {
     let own_loads = corrupt_loads(model);
     let results: Vec<&Measurement> = (model.results.iter().map(AsRef::as_ref))
         .filter(|result| {
-            &*result.experiment == Experiment::DOCTOR || result.flow.verified == Some(false)
+            result.experiment == ExperimentName::Doctor || result.flow.verified == Some(false)
         })
         .chain(&own_loads)
         .collect();
@@ -35,7 +37,7 @@ pub fn copies_arrive(exam: &mut Examination<'_>) {
 fn corrupt_loads(model: &Model) -> Vec<Measurement> {
     (model.flows.iter())
         .filter(|flow| !flow.status.test && flow.status.verified == Some(false))
-        .map(|flow| Measurement::of(model.now(), "", "", flow.status.clone()))
+        .map(|flow| Measurement::of(model.now(), ExperimentName::OwnLoads, "", flow.status.clone()))
         .collect()
 }
 

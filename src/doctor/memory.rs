@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::examination::{Examination, NoEvidence};
+use super::examination::{Examination, GpuEvidence, NoEvidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::name;
 use crate::model::{Gpu, Growth, Model, Outlook};
@@ -21,7 +21,9 @@ fn pids(pids: impl Iterator<Item = u32>) -> Option<String> {
 
 pub fn orphaned(exam: &mut Examination<'_>) {
     let model = exam.model;
-    for (gpu, ()) in exam.gather_where(|gpu| !gpu.info.mig, |gpu| owners_can_be_told(model, gpu)) {
+    for GpuEvidence { gpu, .. } in
+        exam.gather_where(|gpu| !gpu.info.mig, |gpu| owners_can_be_told(model, gpu))
+    {
         let dead = dead_processes(model, gpu);
         let held_by_the_dead: Bytes = dead.iter().filter_map(|process| process.used.ok()).sum();
         let amount = gpu.watch.lasting_unattributed + held_by_the_dead;
@@ -100,7 +102,9 @@ fn without_owner(gpu: &Gpu, amount: Bytes, dead: &[&Process]) -> Finding {
 
 pub fn growth(exam: &mut Examination<'_>) {
     let model = exam.model;
-    for (gpu, processes) in exam.gather(|gpu| followed_processes(model, gpu)) {
+    for GpuEvidence { gpu, evidence: processes } in
+        exam.gather(|gpu| followed_processes(model, gpu))
+    {
         for process in processes {
             if let Some(growth) = gpu.track(process).and_then(|track| track.growth) {
                 exam.report(steady_growth(gpu, process, growth));

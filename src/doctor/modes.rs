@@ -1,19 +1,19 @@
 //! Modes that change what a GPU can do, or what its figures mean.
 
-use super::examination::Examination;
+use super::examination::{Examination, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{ids, names};
 use crate::model::Gpu;
-use crate::sample::{ComputeMode, Group, MigSlice, grouped};
+use crate::sample::{ComputeMode, Group, MigSlice};
 
 pub fn mig(exam: &mut Examination<'_>) {
     let divided = exam.gather_where(|gpu| gpu.info.mig, |gpu| Ok(&gpu.frame.mig_slices));
     if divided.is_empty() {
         return;
     }
-    let gpus: Vec<&Gpu> = divided.iter().map(|(gpu, _)| *gpu).collect();
+    let gpus: Vec<&Gpu> = divided.iter().map(|found| found.gpu).collect();
     let slices: Vec<String> =
-        divided.iter().flat_map(|(_, slices)| slices.iter().map(describe_slice)).collect();
+        divided.iter().flat_map(|found| found.evidence.iter().map(describe_slice)).collect();
     let evidence = if slices.is_empty() {
         "No slice is visible from here.".to_owned()
     } else {
@@ -39,9 +39,7 @@ fn describe_slice(slice: &MigSlice) -> String {
 
 pub fn compute_mode(exam: &mut Examination<'_>) {
     let modes = exam.gather(|gpu| Ok(gpu.frame.health.compute_mode?));
-    for Group { key: mode, members: gpus } in
-        grouped(modes.into_iter().map(|(gpu, mode)| (mode, gpu)))
-    {
+    for Group { key: mode, members: gpus } in by_evidence(modes) {
         let (severity, effect) = match mode {
             ComputeMode::Default => continue,
             ComputeMode::Exclusive => (Severity::Note, "Only one process at a time may compute on"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::advice;
-use super::examination::{Examination, NoEvidence};
+use super::examination::{Examination, GpuEvidence, NoEvidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{count_of, driver_total, name, names};
 use crate::model::facts::{
@@ -160,7 +160,9 @@ struct CountedLink {
 /// Reports each GPU whose links gain errors, by its worst link.
 pub fn errors(exam: &mut Examination<'_>) {
     let watched = exam.model.now().since(Moment::START);
-    for (gpu, mut links) in exam.gather_where(|gpu| gpu.info.has_active_links(), error_counts) {
+    for GpuEvidence { gpu, evidence: mut links } in
+        exam.gather_where(|gpu| gpu.info.has_active_links(), error_counts)
+    {
         links.retain(|link| link.errors.total() > 0);
         if let Some(worst) = links.iter().max_by_key(|link| link.errors.total()) {
             let others_with_errors = links.len() - 1;

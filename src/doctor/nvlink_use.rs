@@ -73,7 +73,7 @@ pub fn unused(exam: &mut Examination<'_>) {
     let watched = exam.gather_where(|gpu| gpu.info.has_active_links(), WatchedGpu::of);
     let flat: Vec<WatchedGpu<'_>> = watched
         .into_iter()
-        .map(|(_, watched)| watched)
+        .map(|watched| watched.evidence)
         .filter(WatchedGpu::nvlink_is_flat)
         .collect();
     let mut detours = Vec::new();

@@ -27,8 +27,7 @@ pub fn access(exam: &mut Examination<'_>) {
         return;
     }
     let by_gpu = exam.gather_where(|gpu| !gpu.info.mig, |gpu| refusals_of(model, gpu));
-    let refusals: Vec<PeerRefusal> =
-        by_gpu.into_iter().flat_map(|(_, refusals)| refusals).collect();
+    let refusals: Vec<PeerRefusal> = by_gpu.into_iter().flat_map(|found| found.evidence).collect();
     let findings = [refused(exam, &refusals), failed_to_enable(exam), too_many_peers(exam)];
     for finding in findings.into_iter().flatten() {
         exam.report(finding);

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::examination::Examination;
+use super::examination::{Examination, GpuEvidence};
 use super::finding::{Finding, FindingId, Severity};
 use super::words::names;
 use crate::sample::{GpuId, Group, grouped, keywords};
@@ -74,7 +74,9 @@ static CATALOGUE: LazyLock<XidCatalogue> =
 
 pub fn reported(exam: &mut Examination<'_>) {
     let by_gpu = exam.gather(|gpu| Ok(gpu.frame.xids.as_ref().map_err(|why| *why)?));
-    let reports = by_gpu.iter().flat_map(|(gpu, xids)| xids.iter().map(|xid| (xid.code, gpu.id())));
+    let reports = by_gpu.iter().flat_map(|GpuEvidence { gpu, evidence: xids }| {
+        xids.iter().map(|xid| (xid.code, gpu.id()))
+    });
     for Group { key: code, members: gpus } in grouped(reports) {
         exam.report(finding(code, gpus));
     }

@@ -10,7 +10,7 @@ use super::table::TextTable;
 use super::{bench_columns, bench_text, csv, gpu, result};
 use crate::bench::baseline::Change;
 use crate::model::Model;
-use crate::sample::{Conclusion, Text};
+use crate::sample::{Conclusion, ExperimentName};
 use crate::units::{Rate, counted, short_time};
 
 /// New columns go at the end, since scripts may read them by position.
@@ -58,7 +58,7 @@ const CSV_COLUMNS: &[&str] = &[
 
 pub struct BenchWriter {
     format: Format,
-    experiments_written: Vec<Text>,
+    experiments_written: Vec<ExperimentName>,
 }
 
 impl BenchWriter {
@@ -80,7 +80,7 @@ impl BenchWriter {
         &mut self,
         out: &mut dyn Write,
         model: &Model,
-        experiment: &Text,
+        experiment: &ExperimentName,
         conclusion: Option<&Conclusion>,
     ) -> io::Result<()> {
         if matches!(self.format, Format::Json | Format::Csv) {
@@ -121,7 +121,12 @@ impl BenchWriter {
     fn write_remaining_sections(&mut self, out: &mut dyn Write, model: &Model) -> io::Result<()> {
         for experiment in bench_text::experiments(model) {
             if !self.experiments_written.contains(experiment) {
-                self.write_section(out, model, experiment, model.conclusion_of(experiment))?;
+                self.write_section(
+                    out,
+                    model,
+                    experiment,
+                    model.conclusion_of(experiment.clone()),
+                )?;
             }
         }
         Ok(())
@@ -150,10 +155,10 @@ fn document(model: &Model, changes: &[Change]) -> Field {
         "gpus": Field::list(model.gpus.iter().map(|one| gpu::identity(model, one).with_reasons())),
         "results": Field::list(results(model, changes)),
         "conclusions": Field::list(ran.iter().map(|end| {
-            object! { "experiment": &end.experiment, "sentence": &end.sentence }
+            object! { "experiment": end.experiment.word(), "sentence": &end.sentence }
         })),
         "skipped": Field::list(skipped.iter().map(|end| {
-            object! { "experiment": &end.experiment, "reason": &end.sentence }
+            object! { "experiment": end.experiment.word(), "reason": &end.sentence }
         })),
     }
 }

@@ -3,7 +3,7 @@
 use super::flow;
 use super::page::or_blank;
 use super::table::TextTable;
-use crate::sample::{Basis, Experiment, Measurement, Route};
+use crate::sample::{Basis, Experiment, ExperimentName, Measurement, Route};
 use crate::spec::LoadSpec;
 use crate::units::{Rate, short_time};
 
@@ -58,7 +58,7 @@ pub fn full_table(results: &[&Measurement]) -> TextTable {
 
 /// The user's own loads have no case, and are told apart by their options.
 pub fn case(result: &Measurement) -> String {
-    if &*result.experiment == Experiment::CUSTOM
+    if result.experiment == ExperimentName::OwnLoads
         && let Some((_, options)) = result.flow.spec.to_string().split_once(',')
     {
         return options.to_owned();
@@ -83,7 +83,7 @@ pub fn has_unproved_route(result: &Measurement) -> bool {
 }
 
 fn belongs_to(result: &Measurement, experiments: &[Experiment]) -> bool {
-    result.experiment.parse().is_ok_and(|experiment| experiments.contains(&experiment))
+    result.experiment.shown_as().is_some_and(|experiment| experiments.contains(&experiment))
 }
 
 fn size(result: &Measurement) -> Option<String> {

@@ -7,11 +7,13 @@ use super::page::{Page, or_blank};
 use super::table::TextTable;
 use super::{flow, topo_text};
 use crate::model::Model;
-use crate::sample::{Conclusion, Experiment, Group, Measurement, Place, Text, Verdict, grouped};
+use crate::sample::{
+    Conclusion, Experiment, ExperimentName, Group, Measurement, Place, Verdict, grouped,
+};
 use crate::units::counted;
 
 /// The names of the experiments in the model, in the order that they ran.
-pub fn experiments(model: &Model) -> Vec<&Text> {
+pub fn experiments(model: &Model) -> Vec<&ExperimentName> {
     let results = model.results.iter().map(|result| (&result.experiment, result.at));
     let conclusions = model.conclusions.iter().map(|end| (&end.experiment, end.at));
     let mut mentions: Vec<_> = results.chain(conclusions).collect();
@@ -20,18 +22,23 @@ pub fn experiments(model: &Model) -> Vec<&Text> {
     mentions.into_iter().map(|(name, _)| name).filter(|name| seen.insert(*name)).collect()
 }
 
-pub fn experiment(page: &mut Page, model: &Model, name: &str, conclusion: Option<&Conclusion>) {
+pub fn experiment(
+    page: &mut Page,
+    model: &Model,
+    name: &ExperimentName,
+    conclusion: Option<&Conclusion>,
+) {
     if let Some(skipped) = conclusion.filter(|conclusion| conclusion.skipped) {
         page.gap();
         page.paragraph(&format!("{name}: skipped. {}", skipped.sentence));
         return;
     }
-    let known = name.parse::<Experiment>().ok();
+    let known = name.shown_as();
     match known {
         Some(experiment) => page.heading(3, &format!("{name}: {}", experiment.question())),
-        None => page.heading(3, name),
+        None => page.heading(3, name.word()),
     }
-    let results: Vec<&Measurement> = model.results_of(name).collect();
+    let results: Vec<&Measurement> = model.results_of(name.clone()).collect();
     if known == Some(Experiment::Matrix) {
         matrix(page, &results);
     } else {

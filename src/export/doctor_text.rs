@@ -88,7 +88,7 @@ pub fn ticket(page: &mut Page, model: &Model, report: &Report) {
     page.heading(2, "Measurements");
     last_interval(page, model);
     for experiment in bench_text::experiments(model) {
-        bench_text::experiment(page, model, experiment, model.conclusion_of(experiment));
+        bench_text::experiment(page, model, experiment, model.conclusion_of(experiment.clone()));
     }
 }
 

@@ -58,8 +58,8 @@ pub fn load(view: &FlowView) -> Field {
     let identity = object! {
         "id": flow.id.0,
         "load": flow.spec.to_string(),
-        "from": flow.ends.map(|(from, _)| from),
-        "to": flow.ends.map(|(_, to)| to),
+        "from": flow.ends.map(|ends| ends.from),
+        "to": flow.ends.map(|ends| ends.to),
     };
     identity.and(fields(flow, view.rate, view.proof, &view.judgement)).and(object! {
         "moved_bytes": Some(flow.moved).filter(|_| flow.spec.moves_payload()),

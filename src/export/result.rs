@@ -6,7 +6,7 @@ use crate::sample::Measurement;
 
 pub fn fields(result: &Measurement) -> Field {
     let identity = object! {
-        "experiment": &result.experiment,
+        "experiment": result.experiment.word(),
         "case": &result.case,
         "load": result.flow.spec.to_string(),
         "from": result.from,

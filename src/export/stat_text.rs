@@ -7,7 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::flow;
 use super::page::{provenance, shown};
 use crate::model::{Gpu, Model};
-use crate::sample::{Duplex, FlowStatus, LoadId, Missing, Place, Reading};
+use crate::sample::{Duplex, FlowEnds, FlowStatus, LoadId, Missing, Reading};
 use crate::units::{Rate, figure};
 
 const LINES_BETWEEN_HEADERS: usize = 22;
@@ -31,14 +31,12 @@ pub struct StatTable {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct FlowIdentity {
     load: LoadId,
-    from: Option<Place>,
-    to: Option<Place>,
+    ends: Option<FlowEnds>,
 }
 
 impl FlowIdentity {
     fn of(flow: &FlowStatus) -> Self {
-        let (from, to) = flow.ends.unzip();
-        Self { load: flow.id, from, to }
+        Self { load: flow.id, ends: flow.ends }
     }
 }
 

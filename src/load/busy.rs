@@ -10,13 +10,23 @@ use crate::units::{Bytes, counted};
 /// A broken driver could claim any number of MIG slices.
 const MOST_MIG_SLICES: u32 = 64;
 
-/// A survey lists each GPU, with the reason if it is busy or CUDA does not show it.
-pub type Survey = Result<Vec<(GpuId, Result<(), Failure>)>, Failure>;
+/// A survey lists each GPU, unless CUDA could not be started.
+pub type Survey = Result<Vec<SurveyedGpu>, Failure>;
+
+pub struct SurveyedGpu {
+    pub id: GpuId,
+    /// This gives the reason if the GPU is busy or CUDA does not show it.
+    pub usable: Result<(), Failure>,
+}
 
 /// Starts CUDA without making a context, and finds out which GPUs can be loaded.
 pub fn survey(devices: &mut Devices, machine: &Machine) -> Survey {
     devices.start_cuda(machine)?;
-    Ok(machine.ids().into_iter().map(|gpu| (gpu, check_usable(devices, gpu))).collect())
+    Ok(machine
+        .ids()
+        .into_iter()
+        .map(|id| SurveyedGpu { id, usable: check_usable(devices, id) })
+        .collect())
 }
 
 fn check_usable(devices: &Devices, gpu: GpuId) -> Result<(), Failure> {

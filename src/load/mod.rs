@@ -32,7 +32,7 @@ mod supervisor;
 mod watchdog;
 mod worker;
 
-pub use busy::Survey;
-pub use report::FlowSample;
+pub use busy::{Survey, SurveyedGpu};
+pub use report::{FlowSample, SampledFlow};
 pub use request::{LoadRequest, MAX_FLOWS};
 pub use worker::Worker;

@@ -7,32 +7,8 @@ use super::devices::Device;
 use super::memory::MemoryUse;
 use super::report::SharedReport;
 use crate::driver::cuda::Module;
-use crate::sample::{Failure, GpuId, NodeId, NumaNode, Place, Route};
+use crate::sample::{Failure, FlowEnds, NodeId, NumaNode, Route};
 use crate::units::Bytes;
-
-#[derive(Clone, Copy, Debug)]
-pub struct FlowEnds {
-    pub from: Place,
-    pub to: Place,
-}
-
-impl FlowEnds {
-    pub fn include(self, gpu: GpuId) -> bool {
-        [self.from, self.to].contains(&Place::Gpu(gpu))
-    }
-
-    pub fn include_host(self) -> bool {
-        [self.from, self.to].contains(&Place::Host)
-    }
-
-    pub fn share_a_gpu(self, other: Self) -> bool {
-        [self.from, self.to].into_iter().filter_map(Place::gpu).any(|gpu| other.include(gpu))
-    }
-
-    pub fn first_gpu(self) -> Option<GpuId> {
-        self.from.gpu().or(self.to.gpu())
-    }
-}
 
 /// The NUMA node from which a flow's thread takes its pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,11 +4,11 @@ use super::budget::Budget;
 use super::busy;
 use super::devices::{Device, Devices};
 use super::peers::Peers;
-use super::plan::{FlowEnds, FlowPlan, NumaPolicy, RunningFlow};
+use super::plan::{FlowPlan, NumaPolicy, RunningFlow};
 use super::request::{LoadRequest, MAX_FLOWS};
 use super::sizing::BufferSizes;
 use crate::sample::{
-    Failure, FailureKind, GpuId, GpuInfo, Machine, NodeId, NumaNode, Place, Route,
+    Failure, FailureKind, FlowEnds, GpuId, GpuInfo, Machine, NodeId, NumaNode, Place, Route,
 };
 use crate::spec::{CopySpec, Engine, HostMemory, Peer};
 use crate::units::counted;
@@ -58,7 +58,7 @@ impl Planner<'_> {
         let named = spec.named_gpus();
         self.machine.check_watched(&named).map_err(|error| Failure::refused(error.to_string()))?;
         check_answering(self.machine, &named)?;
-        if spec.single_pair() != Some((Place::Host, Place::Host)) {
+        if spec.single_pair() != Some(FlowEnds::WITHIN_HOST) {
             self.devices.start_cuda(self.machine)?;
         }
         for gpu in named {
@@ -73,7 +73,7 @@ impl Planner<'_> {
                 counted(usable.len(), "GPU")
             )));
         }
-        Ok(flows.into_iter().map(|(from, to)| FlowEnds { from, to }).collect())
+        Ok(flows)
     }
 
     fn numa_node(&self, ends: FlowEnds) -> Result<Option<NumaNode>, Failure> {

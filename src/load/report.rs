@@ -70,3 +70,9 @@ impl FlowReport {
         FlowStatus { covered, ..self.status.clone() }
     }
 }
+
+/// A flow's state, with its samples if it is part of a test.
+pub struct SampledFlow {
+    pub status: FlowStatus,
+    pub samples: Vec<FlowSample>,
+}

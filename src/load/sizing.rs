@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::memory::MemoryUse;
-use super::plan::FlowEnds;
 use super::request::LoadRequest;
-use crate::sample::{Failure, Place};
+use crate::sample::{Failure, FlowEnds, Place};
 use crate::spec::{AllocSpec, Allocator, Engine, LoadSpec};
 use crate::units::{Bytes, Rate};
 
@@ -100,7 +99,8 @@ impl BufferSizes {
 
 fn default_size(spec: &LoadSpec) -> Bytes {
     let Some(copy) = spec.as_copy() else { return AllocSpec::DEFAULT_SIZE };
-    let is_local = spec.single_pair().is_some_and(|(from, to)| from == to && from != Place::Host);
+    let is_local =
+        spec.single_pair().is_some_and(|FlowEnds { from, to }| from == to && from != Place::Host);
     let usual = if is_local { DEFAULT_LOCAL_SIZE } else { DEFAULT_SIZE };
     copy.rate.map_or(usual, |rate| largest_smooth_size(rate).min(usual))
 }

@@ -188,7 +188,7 @@ impl Supervisor {
 
     fn first_report(&self, control: &LoadControl, plan: &FlowPlan) -> SharedReport {
         FlowReport::shared(FlowStatus {
-            ends: Some((plan.ends.from, plan.ends.to)),
+            ends: Some(plan.ends),
             route: plan.route,
             note: plan.peer_refusal.as_ref().map(|why| format!("staged: {why}").into()),
             peer_error: plan.peer_refusal.as_ref().and_then(|why| why.cuda_code),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::busy::Survey;
 use super::registry::LoadRegistry;
-use super::report::FlowSample;
+use super::report::SampledFlow;
 use super::request::LoadRequest;
 use super::supervisor::{PendingLoad, Supervisor, WorkerCommand};
 use crate::driver::Drivers;
@@ -148,10 +148,11 @@ impl Worker {
         self.registry.read_flows(id, |report| report.current_status(self.clock().as_ref()))
     }
 
-    /// Returns each flow of a load, with its samples if the load is a test.
-    pub fn samples(&self, id: LoadId) -> Vec<(FlowStatus, Vec<FlowSample>)> {
-        self.registry.read_flows(id, |report| {
-            (report.current_status(self.clock().as_ref()), report.samples.clone())
+    /// Like [`Self::flows`], with each flow's samples.
+    pub fn samples(&self, id: LoadId) -> Vec<SampledFlow> {
+        self.registry.read_flows(id, |report| SampledFlow {
+            status: report.current_status(self.clock().as_ref()),
+            samples: report.samples.clone(),
         })
     }
 

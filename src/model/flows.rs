@@ -5,7 +5,7 @@ use super::gpu::Gpu;
 use super::judge::{Observation, judge};
 use super::proof::{OwnTransfer, prove};
 use super::rates::Traffic;
-use crate::sample::{FlowState, FlowStatus, GpuId, Judgement, Loads, Machine, Place, Proof};
+use crate::sample::{FlowEnds, FlowState, FlowStatus, GpuId, Judgement, Loads, Machine, Proof};
 use crate::units::Rate;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,7 @@ impl<'a> FlowStep<'a> {
     }
 
     fn sent(&self) -> OwnTransfer {
-        let (from, to) = self.status.ends.unwrap_or((Place::Host, Place::Host));
+        let FlowEnds { from, to } = self.status.ends.unwrap_or(FlowEnds::WITHIN_HOST);
         OwnTransfer {
             from,
             to,

@@ -4,7 +4,7 @@ use super::facts::LinksDown;
 use super::proof::OwnTransfer;
 use super::{expected, topology};
 use crate::sample::{
-    Closeness, Expected, FlowStatus, GpuInfo, Judgement, Machine, Place, Proof, Route, Verdict,
+    Closeness, Expected, FlowEnds, FlowStatus, GpuInfo, Judgement, Machine, Proof, Route, Verdict,
 };
 use crate::spec::{CopySpec, Engine, Peer};
 use crate::units::{Bytes, Rate};
@@ -37,7 +37,7 @@ pub fn judge(machine: &Machine, seen: &Observation<'_>) -> Judgement {
         verdict: (flow.verified == Some(false)).then_some(Verdict::Corrupt),
         ..Judgement::default()
     };
-    let Some((from, to)) = flow.ends else { return judgement };
+    let Some(FlowEnds { from, to }) = flow.ends else { return judgement };
     let Some(copy) = flow.spec.as_copy().filter(|_| flow.spec.moves_payload()) else {
         return judgement;
     };
@@ -95,7 +95,7 @@ fn direct_ends<'a>(machine: &'a Machine, flow: &FlowStatus) -> Option<[&'a GpuIn
         Route::ViaHost => flow.spec.as_copy()?.peer != Peer::Off,
         _ => false,
     };
-    let (from, to) = flow.ends.filter(|_| may_be_direct)?;
+    let FlowEnds { from, to } = flow.ends.filter(|_| may_be_direct)?;
     Some([machine.gpu(from.gpu()?)?, machine.gpu(to.gpu()?)?])
 }
 
@@ -149,9 +149,9 @@ fn range_of_route(
     flow: &FlowStatus,
     ceiling: Option<Rate>,
 ) -> Option<Expected> {
-    let (from, to) = flow.ends?;
-    let gpu = machine.gpu(from.gpu().or(to.gpu())?)?;
-    let target = to.gpu().and_then(|id| machine.gpu(id));
+    let ends = flow.ends?;
+    let gpu = machine.gpu(ends.first_gpu()?)?;
+    let target = ends.to.gpu().and_then(|id| machine.gpu(id));
     // Links that are down must not lower what is expected.
     if let Some(full_set) = links_expected(machine, flow) {
         return range_with_all_links_up(gpu, target?, full_set);
@@ -194,14 +194,16 @@ enum OwnContention {
 
 impl OwnContention {
     fn of(seen: &Observation<'_>) -> Option<Self> {
-        let (from, to) = seen.flow.ends?;
+        let ends = seen.flow.ends?;
         // The flow that is judged is itself among these.
         let competing: Vec<&OwnTransfer> = (seen.concurrent_flows.iter())
-            .filter(|other| may_compete(other, seen.flow.route, [from, to]))
+            .filter(|other| may_compete(other, seen.flow.route, ends))
             .collect();
         Some(match competing.as_slice() {
             [] | [_] => Self::None,
-            [one, other] if from != to && one.from == other.to && one.to == other.from => {
+            [one, other]
+                if ends.from != ends.to && one.from == other.to && one.to == other.from =>
+            {
                 Self::OppositeDirection
             }
             _ => Self::Unpredictable,
@@ -209,11 +211,9 @@ impl OwnContention {
     }
 }
 
-fn may_compete(other: &OwnTransfer, route: Route, ends: [Place; 2]) -> bool {
+fn may_compete(other: &OwnTransfer, route: Route, ends: FlowEnds) -> bool {
     match (avoids_the_host(route), avoids_the_host(other.route)) {
-        (true, true) => {
-            [other.from, other.to].iter().any(|end| end.gpu().is_some() && ends.contains(end))
-        }
+        (true, true) => ends.share_a_gpu(FlowEnds { from: other.from, to: other.to }),
         // Uplinks and the host's memory are shared in ways that cannot all be seen.
         (false, false) => true,
         _ => false,

@@ -41,7 +41,7 @@ pub use watch::{OthersTraffic, Watch};
 use self::frame_step::FrameStep;
 use self::topology::Branch;
 use crate::sample::{
-    Conclusion, Event, Frame, GpuId, Machine, Measurement, Process, Reading, Record,
+    Conclusion, Event, ExperimentName, Frame, GpuId, Machine, Measurement, Process, Reading, Record,
 };
 use crate::units::Moment;
 
@@ -137,12 +137,17 @@ impl Model {
         self.frame.loads.own_pid == Some(process.pid)
     }
 
-    pub fn results_of<'a>(&'a self, experiment: &'a str) -> impl Iterator<Item = &'a Measurement> {
-        self.results.iter().map(Arc::as_ref).filter(move |result| &*result.experiment == experiment)
+    pub fn results_of(
+        &self,
+        experiment: impl Into<ExperimentName>,
+    ) -> impl Iterator<Item = &Measurement> {
+        let experiment = experiment.into();
+        self.results.iter().map(Arc::as_ref).filter(move |result| result.experiment == experiment)
     }
 
-    pub fn conclusion_of(&self, experiment: &str) -> Option<&Conclusion> {
-        self.conclusions.iter().find(|conclusion| &*conclusion.experiment == experiment)
+    pub fn conclusion_of(&self, experiment: impl Into<ExperimentName>) -> Option<&Conclusion> {
+        let experiment = experiment.into();
+        self.conclusions.iter().find(|conclusion| conclusion.experiment == experiment)
     }
 
     /// Takes in a record, and returns the events that a frame revealed.
@@ -172,10 +177,10 @@ impl Model {
     }
 
     /// News of an experiment that has concluded belongs to a new run of it.
-    fn forget_finished_run(&mut self, experiment: &str) {
-        if self.conclusion_of(experiment).is_some() {
-            self.conclusions.retain(|conclusion| &*conclusion.experiment != experiment);
-            self.results.retain(|result| &*result.experiment != experiment);
+    fn forget_finished_run(&mut self, experiment: &ExperimentName) {
+        if self.conclusion_of(experiment.clone()).is_some() {
+            self.conclusions.retain(|conclusion| conclusion.experiment != *experiment);
+            self.results.retain(|result| result.experiment != *experiment);
         }
     }
 

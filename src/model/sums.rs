@@ -2,7 +2,7 @@
 
 use super::flows::FlowView;
 use super::gpu::Gpu;
-use crate::sample::{Duplex, FarEnd, GpuId, Missing, Place, Reading};
+use crate::sample::{Duplex, FarEnd, FlowEnds, GpuId, Missing, Place, Reading};
 use crate::units::Rate;
 
 /// What is known of the traffic from one GPU to another.
@@ -19,7 +19,7 @@ impl PairTraffic {
         let mut joining =
             from.info.active_links().filter(|link| link.far_end == FarEnd::Gpu(to)).peekable();
         if joining.peek().is_none() {
-            let ends = Some((Place::Gpu(from.id()), Place::Gpu(to)));
+            let ends = Some(FlowEnds { from: Place::Gpu(from.id()), to: Place::Gpu(to) });
             let own_flows = flows.iter().filter(|flow| flow.status.ends == ends);
             return Self::Own(own_flows.filter_map(|flow| flow.rate).sum());
         }

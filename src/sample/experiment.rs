@@ -1,5 +1,6 @@
 //! The experiments that `bench` and the Lab offer.
 
+use super::experiment_name::ExperimentName;
 use super::ids::GpuId;
 use super::keyword::keywords;
 use crate::units::Bytes;
@@ -22,11 +23,6 @@ keywords! {
 }
 
 impl Experiment {
-    /// The name under which the doctor's test copies are reported.
-    pub const DOCTOR: &str = "doctor";
-    /// The name under which a user's own specs are reported.
-    pub const CUSTOM: &str = "load";
-
     pub fn question(self) -> &'static str {
         match self {
             Self::Quick => "In, out, both ways and inside each GPU: is it normal?",
@@ -59,9 +55,17 @@ pub struct Focus {
 /// How far a run of experiments has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
-    pub experiment: String,
+    /// This is `None` while CUDA starts, before the first step.
+    pub experiment: Option<ExperimentName>,
     pub done: usize,
     pub total: usize,
     /// The load being measured.
     pub step: String,
+}
+
+impl Progress {
+    /// The experiment's name, which is empty before the first step.
+    pub fn title(&self) -> &str {
+        self.experiment.as_ref().map_or("", ExperimentName::word)
+    }
 }

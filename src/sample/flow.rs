@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
+use super::flow_ends::FlowEnds;
 use super::ids::{GpuId, NodeId};
 use super::keyword::keywords;
 use super::load_spec::LoadSpec;
-use super::route::{Place, Route};
+use super::route::Route;
 use super::text::Text;
 use crate::units::{Bytes, Moment, Rate, nanos};
 
@@ -56,9 +57,8 @@ pub struct AllocStats {
 pub struct FlowStatus {
     pub id: LoadId,
     pub spec: LoadSpec,
-    /// The source and the destination. They are `None` until the load is planned, since `all` names
-    /// no single place.
-    pub ends: Option<(Place, Place)>,
+    /// They are `None` until the load is planned, since `all` names no single place.
+    pub ends: Option<FlowEnds>,
     /// Whether it is part of an experiment rather than a load of the user's.
     pub test: bool,
     pub state: FlowState,
@@ -110,14 +110,14 @@ impl FlowStatus {
     }
 
     pub fn touches(&self, gpu: GpuId) -> bool {
-        self.ends.is_some_and(|(from, to)| [from, to].contains(&Place::Gpu(gpu)))
+        self.ends.is_some_and(|ends| ends.include(gpu))
     }
 
     /// A short name such as `gpu0:gpu1`, or the whole spec where no single pair is meant.
     pub fn label(&self) -> String {
         match (&self.spec, self.ends) {
-            (LoadSpec::Copy(_), Some((from, to))) => format!("{from}:{to}"),
-            (LoadSpec::Alloc(_), Some((gpu, _))) => format!("alloc:{gpu}"),
+            (LoadSpec::Copy(_), Some(FlowEnds { from, to })) => format!("{from}:{to}"),
+            (LoadSpec::Alloc(_), Some(FlowEnds { from: gpu, .. })) => format!("alloc:{gpu}"),
             (spec, None) => spec.to_string(),
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::flow_ends::FlowEnds;
 use super::ids::{GpuId, NodeId};
 use super::keyword::keywords;
 use super::route::Place;
@@ -20,6 +21,13 @@ pub const MAX_BUFFERS: u32 = 4096;
 pub enum LoadSpec {
     Copy(CopySpec),
     Alloc(AllocSpec),
+}
+
+/// A load that the config file gives a name to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedLoad {
+    pub name: String,
+    pub spec: LoadSpec,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +51,13 @@ impl From<GpuId> for Endpoint {
     fn from(id: GpuId) -> Self {
         Self::One(Place::Gpu(id))
     }
+}
+
+/// The two ends as a spec names them, where either may stand for every GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoints {
+    pub from: Endpoint,
+    pub to: Endpoint,
 }
 
 keywords! {
@@ -181,7 +196,7 @@ impl CopySpec {
         self.by == Side::Destination || self.engine.reads_in_place()
     }
 
-    fn flows(&self, gpus: &[GpuId]) -> Vec<(Place, Place)> {
+    fn flows(&self, gpus: &[GpuId]) -> Vec<FlowEnds> {
         // `all:all` holds both directions already.
         let adds_reverse = self.both && self.from != self.to;
         // A GPU copies to itself only if it is named at both ends.
@@ -190,8 +205,9 @@ impl CopySpec {
         for from in self.from.places(gpus) {
             for to in self.to.places(gpus) {
                 if from != to || names_both_ends {
-                    flows.push((from, to));
-                    flows.extend(adds_reverse.then_some((to, from)));
+                    let ends = FlowEnds { from, to };
+                    flows.push(ends);
+                    flows.extend(adds_reverse.then_some(ends.reversed()));
                 }
             }
         }
@@ -252,32 +268,34 @@ impl LoadSpec {
         self.as_copy().is_some_and(|copy| copy.engine != Engine::Chase)
     }
 
-    pub fn endpoints(&self) -> (Endpoint, Endpoint) {
+    pub fn endpoints(&self) -> Endpoints {
         match self {
-            Self::Copy(copy) => (copy.from, copy.to),
-            Self::Alloc(alloc) => (alloc.on, alloc.on),
+            Self::Copy(copy) => Endpoints { from: copy.from, to: copy.to },
+            Self::Alloc(alloc) => Endpoints { from: alloc.on, to: alloc.on },
         }
     }
 
     /// The GPUs that it names by number.
     pub fn named_gpus(&self) -> Vec<GpuId> {
-        let ends = <[Endpoint; 2]>::from(self.endpoints());
-        ends.into_iter().flat_map(|end| end.places(&[])).filter_map(Place::gpu).collect()
+        let Endpoints { from, to } = self.endpoints();
+        [from, to].into_iter().flat_map(|end| end.places(&[])).filter_map(Place::gpu).collect()
     }
 
     /// The two ends, unless one of them is `all`.
-    pub fn single_pair(&self) -> Option<(Place, Place)> {
+    pub fn single_pair(&self) -> Option<FlowEnds> {
         match self.endpoints() {
-            (Endpoint::One(from), Endpoint::One(to)) => Some((from, to)),
+            Endpoints { from: Endpoint::One(from), to: Endpoint::One(to) } => {
+                Some(FlowEnds { from, to })
+            }
             _ => None,
         }
     }
 
     /// Every flow's two ends, where `all` stands for `gpus`.
-    pub fn flows(&self, gpus: &[GpuId]) -> Vec<(Place, Place)> {
+    pub fn flows(&self, gpus: &[GpuId]) -> Vec<FlowEnds> {
         match self {
             Self::Copy(copy) => copy.flows(gpus),
-            Self::Alloc(alloc) => alloc.on.places(gpus).into_iter().map(|gpu| (gpu, gpu)).collect(),
+            Self::Alloc(alloc) => alloc.on.places(gpus).into_iter().map(FlowEnds::within).collect(),
         }
     }
 }

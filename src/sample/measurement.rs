@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::experiment_name::ExperimentName;
 use super::flow::FlowStatus;
+use super::flow_ends::FlowEnds;
 use super::keyword::keywords;
 use super::pcie::PcieLink;
 use super::route::{Place, Route};
@@ -72,7 +74,7 @@ pub struct Judgement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub at: Moment,
-    pub experiment: Text,
+    pub experiment: ExperimentName,
     /// What sets it apart within the experiment: `pinned`, `alone`, `peer off`.
     pub case: Text,
     pub from: Place,
@@ -95,11 +97,11 @@ pub struct Measurement {
 
 impl Measurement {
     /// A result with no figures yet.
-    pub fn of(at: Moment, experiment: &str, case: &str, flow: FlowStatus) -> Self {
-        let (from, to) = flow.ends.unwrap_or((Place::Host, Place::Host));
+    pub fn of(at: Moment, experiment: ExperimentName, case: &str, flow: FlowStatus) -> Self {
+        let FlowEnds { from, to } = flow.ends.unwrap_or(FlowEnds::WITHIN_HOST);
         Self {
             at,
-            experiment: experiment.into(),
+            experiment,
             case: case.into(),
             from,
             to,
@@ -130,7 +132,7 @@ impl Measurement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     pub at: Moment,
-    pub experiment: Text,
+    pub experiment: ExperimentName,
     /// What the figures say, or why it did not run.
     pub sentence: Text,
     pub skipped: bool,

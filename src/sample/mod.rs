@@ -6,8 +6,10 @@
 mod cards;
 mod event;
 mod experiment;
+mod experiment_name;
 mod failure;
 mod flow;
+mod flow_ends;
 mod frame;
 mod gpu;
 mod group;
@@ -38,8 +40,10 @@ use crate::units::Moment;
 pub use cards::{Card, Form};
 pub use event::{Event, EventKind};
 pub use experiment::{Experiment, Focus, Progress};
+pub use experiment_name::ExperimentName;
 pub use failure::{Failure, FailureKind};
 pub use flow::{AllocStats, FlowState, FlowStatus, LoadId, Loads, OwnMemory, PoolUse};
+pub use flow_ends::FlowEnds;
 pub use frame::{
     Bar1, Fabric, Frame, GpuFrame, GpuStatus, LEAST_ORPHANED, LinkErrors, LinkFrame, LinkState,
     Memory, MigSlice, NodeMemory, PcieErrors, SMALLEST_CONTEXT, Xid,

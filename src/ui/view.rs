@@ -3,9 +3,9 @@
 use crate::bench::NotApplicable;
 use crate::doctor::Report;
 use crate::model::Model;
-use crate::sample::{Experiment, Machine, NodeId, Progress};
-use crate::spec::LoadSpec;
-use crate::units::{Bytes, Moment};
+use crate::sample::{Experiment, Machine, NodeUse, Progress};
+use crate::spec::NamedLoad;
+use crate::units::Moment;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -27,9 +27,9 @@ pub struct Status {
     pub progress: Option<Progress>,
     pub replay: Option<ReplayStatus>,
     /// The named loads of the config file.
-    pub presets: Vec<(String, LoadSpec)>,
+    pub presets: Vec<NamedLoad>,
     /// Where the pages of the process in the detail view are, once that is known.
-    pub placement: Option<Vec<(NodeId, Bytes)>>,
+    pub placement: Option<Vec<NodeUse>>,
 }
 
 impl Status {

@@ -47,13 +47,31 @@ pub fn reading<T>(value: Reading<T>, show: impl FnOnce(T) -> String) -> Phrase {
     value.map_or_else(missing, |value| phrase(show(value), Role::Text))
 }
 
-/// `~` marks an estimate, and `≥` a sum with a part missing.
-pub fn qualifier(estimated: bool, partial: bool) -> &'static str {
-    match (estimated, partial) {
-        (true, true) => "≥~",
-        (true, false) => "~",
-        (false, true) => "≥",
-        (false, false) => "",
+/// The ways in which a figure may be less than exact.
+#[derive(Clone, Copy)]
+pub struct Qualifier {
+    pub is_estimated: bool,
+    /// The figure is a sum with a part missing.
+    pub is_partial: bool,
+}
+
+impl Qualifier {
+    pub fn estimated_if(is_estimated: bool) -> Self {
+        Self { is_estimated, is_partial: false }
+    }
+
+    pub fn partial_if(is_partial: bool) -> Self {
+        Self { is_estimated: false, is_partial }
+    }
+
+    /// What stands before the figure: `~` for an estimate, and `≥` for a partial sum.
+    pub fn sign(self) -> &'static str {
+        match (self.is_estimated, self.is_partial) {
+            (true, true) => "≥~",
+            (true, false) => "~",
+            (false, true) => "≥",
+            (false, false) => "",
+        }
     }
 }
 
@@ -135,11 +153,16 @@ pub fn verified(verified: Option<bool>) -> Phrase {
 }
 
 /// The sign that stands for a severity, and its colour.
-pub fn severity(severity: Severity) -> (&'static str, Role) {
+pub struct SeverityMark {
+    pub sign: &'static str,
+    pub role: Role,
+}
+
+pub fn severity(severity: Severity) -> SeverityMark {
     match severity {
-        Severity::Note => ("i", Role::Muted),
-        Severity::Warning => ("!", Role::Warning),
-        Severity::Fault => ("✗", Role::Fault),
+        Severity::Note => SeverityMark { sign: "i", role: Role::Muted },
+        Severity::Warning => SeverityMark { sign: "!", role: Role::Warning },
+        Severity::Fault => SeverityMark { sign: "✗", role: Role::Fault },
     }
 }
 

@@ -7,8 +7,8 @@ use gpulinktop::doctor::{Finding, FindingId, NotChecked, Report, Severity};
 use gpulinktop::export::{BenchWriter, Format, Metrics, StatWriter, write_doctor, write_topo};
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
-    Conclusion, Failure, FlowState, GpuFrame, GpuId, GpuStatus, LinkState, Missing, Record, Source,
-    TrafficSource, Verdict,
+    Conclusion, Experiment, Failure, FlowState, GpuFrame, GpuId, GpuStatus, LinkState, Missing,
+    Record, Source, TrafficSource, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -166,7 +166,8 @@ fn bench(format: Format) -> String {
     unsure.judgement.verdict = Some(Verdict::Inconclusive);
     unsure.judgement.reason = Some("too noisy".into());
     let sentence = "There is one NUMA node.".into();
-    let skipped = Conclusion { at: at(7), experiment: "numa".into(), sentence, skipped: true };
+    let skipped =
+        Conclusion { at: at(7), experiment: Experiment::Numa.into(), sentence, skipped: true };
     model.apply(&Record::Conclusion(skipped));
     for result in [result(at(8), "matrix", "gpu0:gpu1"), failed, unsure] {
         model.apply(&Record::Result(result.into()));

@@ -122,9 +122,9 @@ impl Simulation {
     /// An experiment's results and its sentence.
     pub fn experiment(&mut self, experiment: Experiment) -> (Vec<Measurement>, String) {
         self.run(Job::Experiments(vec![experiment], Focus::default()), false).expect("it starts");
-        let (model, name) = (self.model(), experiment.to_string());
-        let sentence = model.conclusion_of(&name).expect("it concludes").sentence.to_string();
-        (model.results_of(&name).cloned().collect(), sentence)
+        let model = self.model();
+        let sentence = model.conclusion_of(experiment).expect("it concludes").sentence.to_string();
+        (model.results_of(experiment).cloned().collect(), sentence)
     }
 
     /// Stops everything, and returns what was left behind in the driver.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
     AllocStats, Bar1, Basis, BusId, Closeness, Conclusion, Duplex, Expected, Fabric, FarEnd,
-    FlowState, FlowStatus, Frame, GpuFrame, GpuId, GpuInfo, GpuStatus, Hop, HostInfo, HostTraffic,
-    Identity, Judgement, LinkErrors, LinkFrame, LinkInfo, LinkState, LoadId, Machine, Measurement,
-    Memory, Missing, NodeId, PcieErrors, PcieLink, PeerAccess, PeerInfo, PoolUse, Process,
-    ProcessKind, Proof, Record, Route, Source, Totals, TrafficSource, Verdict, Wire,
+    FlowEnds, FlowState, FlowStatus, Frame, GpuFrame, GpuId, GpuInfo, GpuStatus, Hop, HostInfo,
+    HostTraffic, Identity, Judgement, LinkErrors, LinkFrame, LinkInfo, LinkState, LoadId, Machine,
+    Measurement, Memory, Missing, NodeId, PcieErrors, PcieLink, PeerAccess, PeerInfo, PoolUse,
+    Process, ProcessKind, Proof, Record, Route, Source, Text, Totals, TrafficSource, Verdict, Wire,
 };
 use gpulinktop::units::{Bytes, Moment, Rate};
 
@@ -118,7 +118,7 @@ pub fn flow(id: u64, spec: &str) -> FlowStatus {
 /// A healthy result at 50 GB/s, or one of 2 microseconds for an allocation load.
 pub fn result(at: Moment, experiment: &str, spec: &str) -> Measurement {
     let mut flow = flow(9, spec);
-    let (from, to) = flow.ends.expect("one pair");
+    let FlowEnds { from, to } = flow.ends.expect("one pair");
     let is_copy = flow.spec.moves_payload();
     let (median, used) = (Duration::from_micros(2), Bytes::mib(640));
     let pool = Some(PoolUse { used, used_peak: used, reserved: used, reserved_peak: used });
@@ -133,7 +133,7 @@ pub fn result(at: Moment, experiment: &str, spec: &str) -> Measurement {
     let (wire, seen) = (Some(Wire::Pcie), Some(Rate::gb(53.0)));
     Measurement {
         at,
-        experiment: experiment.into(),
+        experiment: Text::from(experiment).into(),
         case: "plain".into(),
         from,
         to,
@@ -220,7 +220,7 @@ impl Synthetic {
             Record::Result(result(at, name, "alloc:gpu0,allocator=pool").into()),
             Record::Conclusion(Conclusion {
                 at,
-                experiment: name.into(),
+                experiment: Text::from(name).into(),
                 sentence,
                 skipped: false,
             }),

@@ -14,7 +14,8 @@ use super::page::or_blank;
 use crate::doctor::{Report, Severity};
 use crate::model::{Gpu, Model};
 use crate::sample::{
-    GpuId, GpuStatus, Keyword, LinkFrame, LinkState, Machine, Slowdown, TimeSlowed, Totals,
+    FlowEnds, GpuId, GpuStatus, Keyword, LinkFrame, LinkState, Machine, Slowdown, TimeSlowed,
+    Totals,
 };
 use crate::units::Megahertz;
 
@@ -118,7 +119,7 @@ fn add_exporter(families: &mut Families, machine: &Machine) {
 
 fn add_loads(families: &mut Families, model: &Model) {
     for flow in model.frame.loads.flows.iter().filter(|flow| flow.spec.moves_payload()) {
-        let Some((from, to)) = flow.ends else { continue };
+        let Some(FlowEnds { from, to }) = flow.ends else { continue };
         let labels = vec![("id", flow.id.0.to_string()), ("from", from.into()), ("to", to.into())];
         families.add(names::LOAD, &labels, flow.moved);
     }

@@ -9,8 +9,7 @@ use super::early_end::{FlowResult, OrFail};
 use super::task::FlowTask;
 use crate::driver::cuda::CopyKind;
 use crate::driver::{Content, chain};
-use crate::load::plan::FlowEnds;
-use crate::sample::Place;
+use crate::sample::{FlowEnds, Place};
 use crate::spec::HostMemory;
 use crate::units::Bytes;
 

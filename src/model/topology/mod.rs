@@ -6,6 +6,6 @@ mod pairs;
 mod tree;
 
 pub use ceilings::{host_ceiling, narrowest_hop, route_ceiling, shared_hops};
-pub use nvlink::{NoNvlink, best_nvlink_pair, why_no_nvlink};
+pub use nvlink::{JoinedGpus, NoNvlink, best_nvlink_pair, why_no_nvlink};
 pub use pairs::{Pair, pair, pairs, places};
 pub use tree::{Branch, BranchKind, GuideGlyphs, guides, tree};

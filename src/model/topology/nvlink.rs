@@ -6,22 +6,22 @@ use std::fmt;
 use crate::model::facts::LinksDown;
 use crate::sample::{GpuId, GpuInfo, Machine, Missing};
 
-struct JoinedGpus {
-    from: GpuId,
-    to: GpuId,
+/// Two GPUs with NVLink between them.
+pub struct JoinedGpus {
+    pub from: GpuId,
+    pub to: GpuId,
     links: usize,
 }
 
 /// The pair that shows NVLink at its best, preferring one that starts at `first`.
-pub fn best_nvlink_pair(machine: &Machine, first: Option<GpuId>) -> Option<(GpuId, GpuId)> {
+pub fn best_nvlink_pair(machine: &Machine, first: Option<GpuId>) -> Option<JoinedGpus> {
     let ordered =
         machine.gpus.iter().flat_map(|from| machine.gpus.iter().map(move |to| (from, to)));
-    let best = ordered
+    ordered
         .filter(|(from, to)| from.id != to.id)
         .map(|(from, to)| JoinedGpus { from: from.id, to: to.id, links: from.links_to(to).len() })
         .filter(|pair| pair.links > 0)
-        .min_by_key(|pair| (Some(pair.from) != first, Reverse(pair.links)))?;
-    Some((best.from, best.to))
+        .min_by_key(|pair| (Some(pair.from) != first, Reverse(pair.links)))
 }
 
 /// Why no two GPUs are known to be joined by NVLink.

@@ -92,5 +92,5 @@ impl JobRunner {
 }
 
 fn before_the_first_step() -> Progress {
-    Progress { experiment: String::new(), done: 0, total: 1, step: "starting CUDA".to_owned() }
+    Progress { experiment: None, done: 0, total: 1, step: "starting CUDA".to_owned() }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::sample::{Frame, GpuFrame, GpuId, GpuStatus, Machine, Place, Record, Source};
+use crate::sample::{FlowEnds, Frame, GpuFrame, GpuId, GpuStatus, Machine, Place, Record, Source};
 
 pub struct GpuFilter {
     chosen: Vec<GpuId>,
@@ -54,7 +54,7 @@ impl GpuFilter {
         frame
             .loads
             .flows
-            .retain(|flow| flow.ends.is_none_or(|(from, to)| self.shows_copy(from, to)));
+            .retain(|flow| flow.ends.is_none_or(|FlowEnds { from, to }| self.shows_copy(from, to)));
     }
 
     fn shows_copy(&self, from: Place, to: Place) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::model::topology;
 use crate::sample::{GpuId, Machine};
-use crate::spec::LoadSpec;
+use crate::spec::NamedLoad;
 
 pub struct Preset {
     pub name: String,
@@ -18,15 +18,15 @@ impl Preset {
 /// The GPU that `gpu` is best joined to, or else any other.
 pub fn partner(machine: &Machine, gpu: GpuId) -> Option<GpuId> {
     match topology::best_nvlink_pair(machine, Some(gpu)) {
-        Some((first, second)) if first == gpu => Some(second),
+        Some(pair) if pair.from == gpu => Some(pair.to),
         _ => machine.ids().into_iter().find(|other| *other != gpu),
     }
 }
 
 /// The default copy comes first, then the loads that the user has `named`, then the rest.
-pub fn presets(machine: &Machine, gpu: GpuId, named: &[(String, LoadSpec)]) -> Vec<Preset> {
+pub fn presets(machine: &Machine, gpu: GpuId, named: &[NamedLoad]) -> Vec<Preset> {
     let mut list = vec![Preset::new("Host to GPU", format!("host:{gpu}"))];
-    list.extend(named.iter().map(|(name, spec)| Preset::new(name, spec.to_string())));
+    list.extend(named.iter().map(|load| Preset::new(&load.name, load.spec.to_string())));
     list.extend([
         Preset::new("GPU to host", format!("{gpu}:host")),
         Preset::new("Both ways", format!("host:{gpu},both")),

@@ -4,7 +4,7 @@ use super::presets::partner;
 use crate::model::facts::LinksDown;
 use crate::model::{Model, topology};
 use crate::sample::{
-    Experiment, FlowStatus, Focus, GpuId, Keyword, Machine, Measurement, PeerAccess, Place,
+    Experiment, FlowEnds, FlowStatus, Focus, GpuId, Machine, Measurement, PeerAccess, Place,
 };
 use crate::spec::{HostMemory, Peer};
 use crate::ui::command::Work;
@@ -69,7 +69,7 @@ impl Versus {
         // A GPU that was never wired gives way to one that is, but one whose links died does not.
         let has_dead_links = LinksDown::of(machine).blames(selected);
         let gpu = match topology::best_nvlink_pair(machine, Some(selected)) {
-            Some((wired, _)) if !has_dead_links => wired,
+            Some(pair) if !has_dead_links => pair.from,
             _ => selected,
         };
         Self {
@@ -117,7 +117,7 @@ impl Versus {
     }
 
     fn last_run_gave_figures(&self, model: &Model) -> bool {
-        let conclusion = model.conclusion_of(self.comparison.experiment().word());
+        let conclusion = model.conclusion_of(self.comparison.experiment());
         conclusion.is_some_and(|conclusion| !conclusion.skipped)
             && CopyWay::BOTH
                 .into_iter()
@@ -160,7 +160,8 @@ impl Versus {
 
     /// Which of the two ways a flow is, if it belongs to this comparison.
     pub fn way_of(&self, flow: &FlowStatus) -> Option<CopyWay> {
-        if !flow.test || flow.ends != Some((self.source(), self.destination())) {
+        let ends = FlowEnds { from: self.source(), to: self.destination() };
+        if !flow.test || flow.ends != Some(ends) {
             return None;
         }
         let copy = flow.spec.as_copy()?;
@@ -177,7 +178,7 @@ impl Versus {
     /// Keeps those of the model's results that were measured with the present settings.
     pub fn collect_results(&mut self, model: &Model) {
         let Some(first_run) = self.first_run else { return };
-        for result in model.results_of(self.comparison.experiment().word()) {
+        for result in model.results_of(self.comparison.experiment()) {
             let has_chosen_size = self.comparison == Comparison::Memory
                 || result.flow.spec.size() == Some(self.size());
             if has_chosen_size

@@ -17,6 +17,13 @@ pub struct ClickTarget {
     pub action: Action,
 }
 
+/// An action whose key is named in a panel's border.
+pub struct KeyHint {
+    pub action: Action,
+    /// These words follow the key, and say what it does in this panel.
+    pub caption: &'static str,
+}
+
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
     pub theme: Theme,
@@ -92,12 +99,12 @@ impl Canvas<'_> {
     }
 
     /// Names the keys of some actions in a panel's lower border, where they also answer a click.
-    pub fn hints(&mut self, panel: Rect, hints: &[(Action, &str)]) {
+    pub fn hints(&mut self, panel: Rect, hints: &[KeyHint]) {
         let mut edge = self.bottom_edge(panel).rest();
-        for (action, word) in hints {
+        for KeyHint { action, caption } in hints {
             let mut pen = self.row(edge, 0);
             pen.text(&format!(" {}", keymap::label_of(*action)), Role::Key.bold());
-            let rest = pen.text(&format!(" {word} "), Role::Muted).skip(1).rest();
+            let rest = pen.text(&format!(" {caption} "), Role::Muted).skip(1).rest();
             self.on_click(Rect { width: edge.width - rest.width, ..edge }, *action);
             edge = rest;
         }

@@ -20,8 +20,8 @@ pub struct Grid {
     pub columns: Vec<String>,
     /// The row to point at and keep in view.
     pub selected: Option<usize>,
-    /// The least and the most width of a cell.
-    pub cell: (u16, u16),
+    pub narrowest_cell: u16,
+    pub widest_cell: u16,
 }
 
 impl Grid {
@@ -56,8 +56,8 @@ impl Grid {
     }
 
     fn cell_width(&self, room: u16) -> u16 {
-        let (narrowest, widest) = self.cell;
-        (room / narrow::<u16>(self.columns.len().max(1))).clamp(narrowest, widest)
+        (room / narrow::<u16>(self.columns.len().max(1)))
+            .clamp(self.narrowest_cell, self.widest_cell)
     }
 
     fn write_column_headings(&self, pen: &mut Pen<'_>, shown: Range<usize>, cell_width: u16) {

@@ -9,7 +9,7 @@ mod partial_cells;
 mod pen;
 mod table;
 
-pub use canvas::{Canvas, ClickTarget};
+pub use canvas::{Canvas, ClickTarget, KeyHint};
 pub use document::Document;
 pub use pen::Pen;
 pub use table::{Column, Table};

@@ -2,6 +2,7 @@
 
 use gpulinktop::dashboard::Settings;
 use gpulinktop::session::Options;
+use gpulinktop::spec::NamedLoad;
 use gpulinktop::ui::Input;
 
 use super::desk::{Desk, Setup};
@@ -58,7 +59,8 @@ fn a_gpu_whose_links_are_down_says_so_and_is_the_one_compared() {
 
 #[test]
 fn named_loads_are_presets() {
-    let presets = vec![("drip".to_owned(), "host:gpu0,rate=1GB/s".parse().unwrap())];
+    let presets =
+        vec![NamedLoad { name: "drip".to_owned(), spec: "host:gpu0,rate=1GB/s".parse().unwrap() }];
     let settings = Settings { presets, ..Settings::default() };
     let mut desk = Desk::with("h100-vm", Setup { settings, ..Setup::default() });
     assert_eq!(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gpulinktop::dashboard::{Controller, Opened, Settings};
 use gpulinktop::record::Writer;
+use gpulinktop::sample::Experiment;
 use gpulinktop::session::{Options, Session};
 use gpulinktop::source::{Replay, ReplayInput};
 
@@ -40,7 +41,7 @@ fn a_recording_plays_pauses_steps_seeks_and_ends() {
     desk.keys("..,").wait(A_MOMENT).shows(" 0:06/").keys(">><").wait(A_MOMENT).shows(" 0:16/");
     desk.keys("]]] ").wait(2.01).shows("playing 8×").shows(" 0:32/");
     desk.keys("n").wait(A_MOMENT).shows("paused");
-    assert!(desk.model().conclusion_of("quick").is_some());
+    assert!(desk.model().conclusion_of(Experiment::Quick).is_some());
     desk.keys("} ").wait(1.0).shows("ended");
     assert_eq!(desk.controller.deadline(), None);
     desk.keys("0").wait(A_MOMENT).shows(" 0:00/").keys("4\n").shows("This is a recording");

@@ -9,7 +9,7 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::tab::Tab;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Pen};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::{exact_duration, narrow};
 
 const PROGRAM_NAME: &str = " gpulinktop ";
@@ -74,7 +74,7 @@ fn write_details_that_fit(pen: &mut Pen<'_>, scene: Scene<'_>) {
 fn draw_findings_badge(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>) {
     let report = scene.view.report;
     let Some(worst) = report.worst() else { return };
-    let (sign, role) = words::severity(worst);
+    let SeverityMark { sign, role } = words::severity(worst);
     let count = report.findings.iter().filter(|finding| finding.severity == worst).count();
     let has_new = report.findings.iter().any(|finding| scene.state.is_new(finding));
     let text = format!("{sign}{count}");

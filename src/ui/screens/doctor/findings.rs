@@ -4,12 +4,12 @@ use ratatui::layout::Rect;
 
 use super::timeline::events;
 use crate::doctor::Finding;
-use crate::sample::{EventKind, Experiment, Keyword, Machine};
+use crate::sample::{EventKind, ExperimentName, Keyword, Machine};
 use crate::ui::keymap::{self, Action};
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::counted;
 
 const LABEL_WIDTH: usize = 11;
@@ -27,7 +27,7 @@ pub fn describe(page: &mut Document, scene: Scene<'_>) {
 }
 
 fn describe_finding(page: &mut Document, machine: &Machine, finding: &Finding) {
-    let (sign, role) = words::severity(finding.severity);
+    let SeverityMark { sign, role } = words::severity(finding.severity);
     page.line([
         phrase(format!(" {sign} {} ", finding.severity), role.reversed()),
         phrase(format!(" {} ", words::gpu_list(&finding.gpus)), role.bold()),
@@ -47,7 +47,7 @@ fn describe_finding(page: &mut Document, machine: &Machine, finding: &Finding) {
 /// Gives the active test's conclusion, or offers the test if it can be started.
 fn describe_active_test(page: &mut Document, scene: Scene<'_>) {
     let status = scene.view.status;
-    if let Some(conclusion) = scene.model.conclusion_of(Experiment::DOCTOR) {
+    if let Some(conclusion) = scene.model.conclusion_of(ExperimentName::Doctor) {
         page.gap().entry("Active test", 13, &phrase(&*conclusion.sentence, Role::Text));
     } else if status.can_load() && status.progress.is_none() {
         let key = keymap::label_of(Action::ActiveTest);
@@ -65,7 +65,7 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         page.line([phrase("✓ The doctor has found nothing wrong.", Role::Good)]);
     }
     for finding in findings {
-        let (sign, role) = words::severity(finding.severity);
+        let SeverityMark { sign, role } = words::severity(finding.severity);
         let summary = summary_with_end(&scene.model.machine, finding);
         page.hanging(phrase(format!("{sign} "), role.bold()), &summary);
     }

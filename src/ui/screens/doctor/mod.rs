@@ -13,7 +13,7 @@ use super::lab;
 use super::scene::Scene;
 use super::traffic::charts;
 use crate::model::Gpu;
-use crate::sample::{EventKind, Experiment, Measurement, Verdict};
+use crate::sample::{EventKind, ExperimentName, Measurement, Verdict};
 use crate::ui::layout::{Cut, WIDE};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
@@ -78,7 +78,7 @@ fn draw_sidebar(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
 /// Draws the active test's copies or, until there are any, the live traffic.
 fn draw_measurements(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
-    let mut tests: Vec<&Measurement> = scene.model.results_of(Experiment::DOCTOR).collect();
+    let mut tests: Vec<&Measurement> = scene.model.results_of(ExperimentName::Doctor).collect();
     if tests.is_empty() {
         let gpu = gpu_of_first_finding(scene).unwrap_or(scene.gpu);
         return charts::both(canvas, area, Scene { gpu, ..scene });

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use ratatui::layout::Rect;
 
-use crate::sample::{Experiment, Keyword, Measurement};
+use crate::sample::{Experiment, Measurement};
 use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{self, Phrase, Qualifier, phrase};
 use crate::units::{Rate, narrow, short_time};
 
 type BarColumn<'a> = Column<'a, &'a Measurement>;
@@ -89,7 +89,7 @@ fn main_columns<'a>(title: &str, results: &[&Measurement], scale: BarScale) -> V
 
 /// Along a curve the case stays the same, and the size tells the results apart.
 fn case(result: &Measurement) -> String {
-    if &*result.experiment == Experiment::Sizes.word() {
+    if result.experiment == Experiment::Sizes.into() {
         result.flow.size.to_string()
     } else {
         result.case.to_string()
@@ -165,7 +165,7 @@ fn ceiling(result: &Measurement) -> Option<Phrase> {
 
 fn expected(result: &Measurement) -> Option<Phrase> {
     let range = result.rate.and(result.judgement.expected)?;
-    let mark = words::qualifier(range.from_link, false);
+    let mark = Qualifier::estimated_if(range.from_link).sign();
     let (low, high) = (words::ceiling(range.low), words::ceiling(range.high));
     Some(phrase(format!("{mark}{low}-{high}"), Role::Muted))
 }

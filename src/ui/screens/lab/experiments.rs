@@ -30,13 +30,16 @@ impl ExperimentState {
         if (scene.view.applies)(experiment, &scene.model.machine).is_err() {
             return Self::NotOnThisMachine;
         }
-        let (model, name) = (scene.model, experiment.word());
-        let Some(conclusion) = model.conclusion_of(name) else { return Self::NotRun };
-        if model.results_of(name).any(|result| result.flow.failure.is_some()) {
+        let model = scene.model;
+        let Some(conclusion) = model.conclusion_of(experiment) else { return Self::NotRun };
+        if model.results_of(experiment).any(|result| result.flow.failure.is_some()) {
             Self::Failed
         } else if conclusion.skipped {
             Self::Skipped
-        } else if model.results_of(name).any(|one| one.judgement.verdict == Some(Verdict::Slow)) {
+        } else if model
+            .results_of(experiment)
+            .any(|one| one.judgement.verdict == Some(Verdict::Slow))
+        {
             Self::Slow
         } else {
             Self::Done
@@ -58,7 +61,7 @@ impl ExperimentState {
 
 fn is_running(scene: Scene<'_>, experiment: Experiment) -> bool {
     let progress = scene.view.status.progress.as_ref();
-    progress.is_some_and(|progress| progress.experiment == experiment.word())
+    progress.is_some_and(|progress| progress.experiment == Some(experiment.into()))
 }
 
 pub fn list(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, with_questions: bool) {
@@ -110,7 +113,7 @@ fn answer(scene: Scene<'_>, experiment: Experiment) -> Phrase {
     if let Err(why) = (scene.view.applies)(experiment, &scene.model.machine) {
         return phrase(format!("Not on this machine. {why}"), Role::Muted);
     }
-    match scene.model.conclusion_of(experiment.word()) {
+    match scene.model.conclusion_of(experiment) {
         Some(conclusion) if conclusion.skipped => phrase(&*conclusion.sentence, Role::Warning),
         Some(conclusion) => phrase(&*conclusion.sentence, Role::Text),
         None if scene.view.status.can_load() => {

@@ -45,7 +45,8 @@ fn heat_map(
         rows: ids.iter().map(ToString::to_string).collect(),
         columns: ids.iter().map(|id| id.0.to_string()).collect(),
         selected: Some(scene.gpu_index()),
-        cell: (NARROWEST_CELL, WIDEST_CELL),
+        narrowest_cell: NARROWEST_CELL,
+        widest_cell: WIDEST_CELL,
     };
     let shown = grid.draw(canvas, inside, |pen, row, column| {
         let (from, to) = (Place::Gpu(ids[row]), Place::Gpu(ids[column]));

@@ -26,7 +26,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     experiments::list(canvas, area.cut_left(list_width), scene, with_questions);
     experiments::summary(canvas, &mut area, scene, experiment);
 
-    let results: Vec<&Measurement> = scene.model.results_of(experiment.word()).collect();
+    let results: Vec<&Measurement> = scene.model.results_of(experiment).collect();
     match experiment {
         _ if results.is_empty() => {}
         Experiment::Sizes => curves::draw(canvas, &mut area, &results),
@@ -56,7 +56,7 @@ fn table_and_live_charts(
 pub fn progress(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>) {
     let Some(progress) = &scene.view.status.progress else { return };
     let mut pen = canvas.row(area.cut_bottom(1), 0);
-    pen.text(&format!(" ● {} ", progress.experiment), Role::Key.bold());
+    pen.text(&format!(" ● {} ", progress.title()), Role::Key.bold());
     pen.field(pen.room() / 3).meter(progress.done as f64 / progress.total.max(1) as f64, Role::Key);
     pen.text(&format!(" {} of {}  ", progress.done, progress.total), Role::Text)
         .text(&progress.step, Role::Muted);

@@ -3,7 +3,7 @@
 use ratatui::layout::{Rect, Size};
 
 use crate::model::{Gpu, LinkDirection, Model, PairTraffic, topology};
-use crate::sample::{GpuInfo, Machine, Place, Reading, Route};
+use crate::sample::{FlowEnds, GpuInfo, Machine, Place, Reading, Route};
 use crate::ui::layout::{Cut, framed};
 use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::channels;
@@ -12,6 +12,9 @@ use crate::ui::widgets::grid::{Grid, heat};
 use crate::ui::widgets::{Canvas, Document, Pen};
 use crate::ui::words;
 use crate::units::{Rate, narrow};
+
+const NARROWEST_CELL: u16 = 4;
+const WIDEST_CELL: u16 = 9;
 
 /// How the GPUs are joined, which decides what their counters can say of a pair.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +86,8 @@ fn draw_grid(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, interconnect
         rows: headings(gpus, |gpu| gpu.id().to_string()),
         columns: headings(gpus, |gpu| gpu.id().0.to_string()),
         selected: Some(scene.gpu_index()),
-        cell: (4, 9),
+        narrowest_cell: NARROWEST_CELL,
+        widest_cell: WIDEST_CELL,
     };
     let machine = scene.model.machine_as_trained();
     grid.draw(canvas, area, |pen, row, column| match (gpus.get(row), gpus.get(column)) {
@@ -134,7 +138,8 @@ fn pair_cell(pen: &mut Pen<'_>, model: &Model, machine: &Machine, from: &Gpu, to
 
 fn route_of_own_flow(model: &Model, source: Place, target: Place) -> Route {
     let mut running = model.flows.iter().filter(|flow| flow.rate.is_some());
-    let flow = running.find(|flow| flow.status.ends == Some((source, target)));
+    let ends = FlowEnds { from: source, to: target };
+    let flow = running.find(|flow| flow.status.ends == Some(ends));
     flow.map_or(Route::Unknown, |flow| flow.proof.route)
 }
 

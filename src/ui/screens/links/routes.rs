@@ -42,7 +42,8 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         rows: places.iter().map(ToString::to_string).collect(),
         columns: places.iter().copied().map(words::place_number).collect(),
         selected: Some(scene.gpu_index()),
-        cell: (NARROWEST_CELL, WIDEST_CELL),
+        narrowest_cell: NARROWEST_CELL,
+        widest_cell: WIDEST_CELL,
     };
     let shown = grid.draw(canvas, inside.cut_top(grid_height), |pen, row, column| {
         cell(pen, &topology::pair(machine, places[row], places[column]), with_ceilings);

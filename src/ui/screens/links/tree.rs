@@ -11,7 +11,7 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{Phrase, Qualifier, phrase};
 use crate::units::{Rate, narrow};
 
 const GUIDES: GuideGlyphs = GuideGlyphs { fork: "├ ", last: "└ ", trunk: "│ ", blank: "  " };
@@ -82,7 +82,7 @@ fn title(pen: &mut Pen<'_>, row: &TreeRow<'_>, selected: GpuId) {
 fn rate_column<'a>(model: &'a Model, title: &str, direction: LinkDirection) -> TreeColumn<'a> {
     TreeColumn::new(title, 6, move |pen, row| {
         let sum = model.host_traffic_of(&row.branch.gpus);
-        let mark = words::qualifier(sum.is_estimated, sum.is_partial);
+        let mark = Qualifier { is_estimated: sum.is_estimated, is_partial: sum.is_partial }.sign();
         let rate = sum.rates.map(|rates| direction.of(rates));
         meter(pen, mark, rate, ceiling(model, row.branch), Role::Pcie);
     })

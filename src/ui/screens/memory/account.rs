@@ -6,7 +6,7 @@ use crate::sample::{GpuFrame, Missing, NodeId, NodeMemory, Reading};
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::Document;
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{self, Phrase, Qualifier, phrase};
 use crate::units::Bytes;
 
 /// A label and its figure take this many columns together, so that the figures line up.
@@ -46,7 +46,7 @@ fn write_without_total(page: &mut Document, frame: &GpuFrame) {
     let held = words::reading(frame.processes.as_ref().map_err(|why| *why), |processes| {
         let known: Bytes = processes.iter().filter_map(|process| process.used.ok()).sum();
         let is_partial = processes.iter().any(|process| process.used.is_err());
-        format!("{}{}", words::qualifier(false, is_partial), words::mebibytes(known))
+        format!("{}{}", Qualifier::partial_if(is_partial).sign(), words::mebibytes(known))
     });
     line(page, swatches::PROCESSES, "processes", held);
 }

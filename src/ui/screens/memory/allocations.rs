@@ -13,7 +13,7 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::loads::operations;
 use crate::ui::state::flows;
 use crate::ui::theme::Role;
-use crate::ui::widgets::{Canvas, Column, Pen, Table};
+use crate::ui::widgets::{Canvas, Column, KeyHint, Pen, Table};
 use crate::ui::words::{self, Phrase, phrase};
 use crate::units::{Bytes, short_time};
 
@@ -41,7 +41,10 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     if scene.view.status.can_load() {
         canvas.hints(
             panel,
-            &[(Action::Threshold, "release threshold"), (Action::Trim, "trim the pool")],
+            &[
+                KeyHint { action: Action::Threshold, caption: "release threshold" },
+                KeyHint { action: Action::Trim, caption: "trim the pool" },
+            ],
         );
     }
     canvas.bottom_edge(panel).caption("MiB", Role::Muted);
@@ -93,7 +96,7 @@ fn pool_meter(pen: &mut Pen<'_>, flow: &FlowView) {
 
 fn title(flow: &FlowView) -> String {
     match (&flow.status.spec, flow.status.ends) {
-        (LoadSpec::Alloc(alloc), Some((gpu, _))) => format!("{gpu} {}", alloc.allocator),
+        (LoadSpec::Alloc(alloc), Some(ends)) => format!("{} {}", ends.from, alloc.allocator),
         _ => flow.status.label(),
     }
 }

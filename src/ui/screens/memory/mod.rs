@@ -14,7 +14,7 @@ use crate::sample::EventKind;
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, TALL, VERY_WIDE, WIDE, framed};
 use crate::ui::theme::Role;
-use crate::ui::widgets::{Canvas, Document};
+use crate::ui::widgets::{Canvas, Document, KeyHint};
 
 const ACCOUNT_WIDTH: u16 = 40;
 /// The history is shown only if it and the processes have this many rows between them.
@@ -74,7 +74,7 @@ fn draw_account(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     account::write(&mut page, scene);
     page.draw(canvas, inside);
     if page.height() > inside.height {
-        canvas.hints(panel, &[(Action::MemoryDetail, "more")]);
+        canvas.hints(panel, &[KeyHint { action: Action::MemoryDetail, caption: "more" }]);
     }
 }
 

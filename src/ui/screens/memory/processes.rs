@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratatui::layout::Rect;
 
 use crate::model::{Gpu, Model, Outlook};
-use crate::sample::Missing;
+use crate::sample::{Missing, NodeUse};
 use crate::ui::keymap::Action;
 use crate::ui::layout::around;
 use crate::ui::screens::scene::Scene;
@@ -196,14 +196,14 @@ fn write_host_memory(page: &mut Document, scene: Scene<'_>, gpu: &Gpu) {
         let why = "Not known. It is read from a live process that this user may inspect.";
         page.paragraph(why, Role::Muted);
     }
-    let total: Bytes = placement.iter().map(|(_, size)| *size).sum();
-    for (node, size) in placement {
+    let total: Bytes = placement.iter().map(|used| used.resident).sum();
+    for NodeUse { node, resident } in placement {
         let (side, role) = match gpu.info.node {
             Some(own) if own == *node => ("the GPU's node", Role::Good),
             Some(_) => ("far from the GPU", Role::Warning),
             None => ("", Role::Text),
         };
-        let text = format!("{size}, {:.0}%  {side}", size.share_of(total) * 100.0);
+        let text = format!("{resident}, {:.0}%  {side}", resident.share_of(total) * 100.0);
         page.entry(&format!("Node {node}"), DETAIL_INDENT, &phrase(text, role));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::model::{Channel, WireKind};
 use crate::ui::theme::Role;
-use crate::ui::words;
+use crate::ui::words::Qualifier;
 
 pub fn role(channel: &Channel) -> Role {
     match channel.id.wire {
@@ -14,5 +14,5 @@ pub fn role(channel: &Channel) -> Role {
 
 /// The sign that stands before the channel's figures when they are not exact.
 pub fn mark(channel: &Channel) -> &'static str {
-    words::qualifier(channel.is_estimated, channel.is_partial)
+    Qualifier { is_estimated: channel.is_estimated, is_partial: channel.is_partial }.sign()
 }

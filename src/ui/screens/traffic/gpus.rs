@@ -11,7 +11,7 @@ use crate::ui::layout::around;
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::{Rate, narrow};
 
 const NARROWEST_METER: u16 = 10;
@@ -131,7 +131,7 @@ fn sign_of_findings(pen: &mut Pen<'_>, gpu: &Gpu, scene: Scene<'_>) {
     let Some(worst) = report.worst_now_for(gpu.id()).filter(|worst| *worst > Severity::Note) else {
         return;
     };
-    let (sign, role) = words::severity(worst);
+    let SeverityMark { sign, role } = words::severity(worst);
     let mut findings = report.findings.iter().filter(|finding| finding.gpus.contains(&gpu.id()));
     let is_new = findings.any(|finding| scene.state.is_new(finding));
     pen.right(sign, if is_new { role.reversed() } else { role.bold() });

@@ -10,8 +10,8 @@ use crate::ui::layout::{Cut, WIDE, around, framed};
 use crate::ui::screens::scene::Scene;
 use crate::ui::state::flows;
 use crate::ui::theme::Role;
-use crate::ui::widgets::{Canvas, Column, Document, Pen, Table};
-use crate::ui::words::{self, Phrase, phrase};
+use crate::ui::widgets::{Canvas, Column, Document, KeyHint, Pen, Table};
+use crate::ui::words::{self, Phrase, Qualifier, phrase};
 use crate::units::{Bytes, Rate, narrow, rough_duration, short_time};
 
 const MOST_FLOWS_LISTED: usize = 8;
@@ -46,9 +46,9 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     page.draw(canvas, inside);
     if scene.view.status.can_load() {
         let hints = [
-            (Action::NextFlow(1), "select"),
-            (Action::EditLoad, "change"),
-            (Action::StopLoad, "stop"),
+            KeyHint { action: Action::NextFlow(1), caption: "select" },
+            KeyHint { action: Action::EditLoad, caption: "change" },
+            KeyHint { action: Action::StopLoad, caption: "stop" },
         ];
         canvas.hints(panel, &hints);
     }
@@ -58,7 +58,10 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
 fn draw_without_loads(canvas: &mut Canvas<'_>, panel: Rect) {
     let inside = canvas.titled(panel, "Loads", Role::Text, "");
     canvas.row(inside, 0).text("None. Watching makes no traffic.", Role::Muted);
-    let hints = [(Action::QuickCopy, "copy to this GPU"), (Action::Editor, "choose a load")];
+    let hints = [
+        KeyHint { action: Action::QuickCopy, caption: "copy to this GPU" },
+        KeyHint { action: Action::Editor, caption: "choose a load" },
+    ];
     canvas.hints(panel, &hints);
 }
 
@@ -124,7 +127,7 @@ fn seen(scene: Scene<'_>, flow: &FlowView) -> Phrase {
     let windowed =
         scene.model.gpus.iter().any(|gpu| flow.status.touches(gpu.id()) && gpu.traffic.estimated);
     let estimated = windowed && words::route_role(flow.proof.route) == Role::Pcie;
-    phrase(format!("{}{}", words::qualifier(estimated, false), counted.figure()), Role::Text)
+    phrase(format!("{}{}", Qualifier::estimated_if(estimated).sign(), counted.figure()), Role::Text)
 }
 
 fn share_of_ceiling(pen: &mut Pen<'_>, flow: &FlowView) {

@@ -1,5 +1,8 @@
 //! What the screen shows of each of the two copies.
 
+use std::borrow::Cow;
+
+use crate::bench::Case;
 use crate::model::Model;
 use crate::sample::{FlowState, Measurement, Route};
 use crate::ui::state::versus::{Comparison, CopyWay, Versus};
@@ -9,7 +12,7 @@ use crate::units::Rate;
 pub struct ComparedCopy<'a> {
     pub name: &'static str,
     /// The setting that makes this copy differ from the other.
-    pub setting: &'static str,
+    pub setting: Cow<'static, str>,
     pub role: Role,
     pub result: Option<&'a Measurement>,
     pub is_running: bool,
@@ -52,11 +55,11 @@ impl<'a> ComparedCopy<'a> {
     }
 }
 
-fn setting(comparison: Comparison, way: CopyWay) -> &'static str {
+fn setting(comparison: Comparison, way: CopyWay) -> Cow<'static, str> {
     match (comparison, way) {
-        (Comparison::Route, CopyWay::Fast) => "peer access on",
-        (Comparison::Route, CopyWay::Slow) => "peer access off",
-        (Comparison::Memory, CopyWay::Fast) => "page-locked host memory",
-        (Comparison::Memory, CopyWay::Slow) => "ordinary host memory",
+        (Comparison::Route, CopyWay::Fast) => Case::PeerAccessOn.text(),
+        (Comparison::Route, CopyWay::Slow) => Case::PeerAccessOff.text(),
+        (Comparison::Memory, CopyWay::Fast) => "page-locked host memory".into(),
+        (Comparison::Memory, CopyWay::Slow) => "ordinary host memory".into(),
     }
 }

@@ -10,7 +10,7 @@ use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::state::versus::{Comparison, Versus};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Pen};
-use crate::ui::words;
+use crate::ui::words::{self, Qualifier};
 use crate::units::Rate;
 
 /// With fewer rows than this, a meter for each wire takes the place of the charts.
@@ -51,7 +51,7 @@ struct LiveCounter {
 impl LiveCounter {
     fn nvlink(gpu: &Gpu) -> Self {
         Self {
-            qualifier: words::qualifier(false, gpu.traffic.nvlink_partial),
+            qualifier: Qualifier::partial_if(gpu.traffic.nvlink_partial).sign(),
             rates: gpu.traffic.nvlink,
             ceiling: gpu.nvlink_ceiling(),
             role: Role::Nvlink,
@@ -60,7 +60,7 @@ impl LiveCounter {
 
     fn host_link(gpu: &Gpu) -> Self {
         Self {
-            qualifier: words::qualifier(gpu.traffic.estimated, false),
+            qualifier: Qualifier::estimated_if(gpu.traffic.estimated).sign(),
             rates: gpu.traffic.host,
             ceiling: gpu.present_host_ceiling(),
             role: Role::Pcie,

@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::model::topology::{self, Pair};
-use crate::sample::{Keyword, Machine, PeerAccess, Route};
+use crate::sample::{Machine, PeerAccess, Route};
 use crate::ui::state::versus::{Comparison, Versus};
 
 pub fn for_comparison(versus: &Versus, pair: &Pair, model: &Model) -> Option<String> {
@@ -13,7 +13,7 @@ pub fn for_comparison(versus: &Versus, pair: &Pair, model: &Model) -> Option<Str
 }
 
 fn why_skipped(versus: &Versus, model: &Model) -> Option<String> {
-    let conclusion = model.conclusion_of(versus.comparison.experiment().word())?;
+    let conclusion = model.conclusion_of(versus.comparison.experiment())?;
     (conclusion.skipped && conclusion.at > versus.first_run?)
         .then(|| conclusion.sentence.to_string())
 }
