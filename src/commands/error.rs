@@ -6,6 +6,7 @@ use std::io;
 use color_eyre::config::{HookBuilder, Theme};
 use color_eyre::{Report, Section};
 
+use crate::runtime::Bug;
 use crate::sample::{Failure, FailureKind};
 use crate::session::SessionError;
 use crate::source::SourceError;
@@ -87,11 +88,16 @@ pub fn describe(report: Report) -> String {
 fn with_usual_suggestion(report: Report) -> Report {
     if report.downcast_ref::<Failure>().is_some_and(|failure| failure.kind == FailureKind::Busy) {
         report.suggestion("Add --allow-busy to load it all the same, or choose others with --gpus.")
-    } else if matches!(source_error(&report), Some(SourceError::Bug(_))) {
+    } else if is_bug(&report) {
         report.suggestion(REPORT_THE_BUG)
     } else {
         report
     }
+}
+
+fn is_bug(report: &Report) -> bool {
+    report.downcast_ref::<Bug>().is_some()
+        || matches!(source_error(report), Some(SourceError::Bug(_)))
 }
 
 /// color-eyre gives its suggestions back only as lines of its full report.

@@ -104,6 +104,7 @@ impl Dashboard {
             Notification::Input(input) => self.controller.input(&input),
             Notification::Resized => Some(TerminalRequest::Redraw),
             Notification::End => Some(TerminalRequest::Quit),
+            Notification::Bug(bug) => return Err(bug.into()),
             Notification::Suspend => Some(TerminalRequest::Suspend),
             Notification::Resumed => self.terminal.resume().map(|()| None)?,
         };

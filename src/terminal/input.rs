@@ -15,9 +15,9 @@ use super::threads::spawn;
 use crate::runtime::Mailbox;
 use crate::ui::{Input, Key};
 
-pub(super) fn watch_signals(notifications: Mailbox<Notification>) -> io::Result<()> {
+pub(super) fn watch_signals(notifications: &Mailbox<Notification>) -> io::Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH])?;
-    spawn("signals", move || {
+    spawn("signals", notifications, move |notifications| {
         for signal in signals.forever() {
             notifications.send(match signal {
                 SIGTSTP => Notification::Suspend,
@@ -30,10 +30,8 @@ pub(super) fn watch_signals(notifications: Mailbox<Notification>) -> io::Result<
 }
 
 pub(super) fn watch_terminal(notifications: &Mailbox<Notification>) -> io::Result<()> {
-    let for_input = notifications.clone();
-    spawn("terminal-in", move || forward_input(&for_input))?;
-    let for_hang_up = notifications.clone();
-    spawn("hang-up", move || report_hang_up(&for_hang_up))
+    spawn("terminal-in", notifications, forward_input)?;
+    spawn("hang-up", notifications, report_hang_up)
 }
 
 fn forward_input(notifications: &Mailbox<Notification>) {

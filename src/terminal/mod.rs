@@ -51,8 +51,8 @@ pub struct Terminal {
 impl Terminal {
     /// Sends keys and signals to `notifications` from now on.
     pub fn open(mouse: bool, notifications: &Mailbox<Notification>) -> io::Result<Self> {
-        input::watch_signals(notifications.clone())?;
-        let writer = TerminalWriter::start(notifications.clone())?;
+        input::watch_signals(notifications)?;
+        let writer = TerminalWriter::start(notifications)?;
         enable_raw_mode()?;
         let terminal = Self {
             writer,

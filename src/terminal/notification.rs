@@ -1,5 +1,6 @@
 //! What the terminal's threads tell the event loop.
 
+use crate::runtime::Bug;
 use crate::ui::Input;
 
 pub enum Notification {
@@ -9,4 +10,6 @@ pub enum Notification {
     Resumed,
     /// A signal has asked the program to quit, or the terminal has gone.
     End,
+    /// One of the threads has panicked.
+    Bug(Bug),
 }

@@ -57,10 +57,12 @@ pub struct TerminalWriter {
 }
 
 impl TerminalWriter {
-    pub fn start(notifications: Mailbox<Notification>) -> io::Result<Self> {
+    pub fn start(notifications: &Mailbox<Notification>) -> io::Result<Self> {
         let shared = Arc::new(SharedOutput::default());
         let for_thread = Arc::clone(&shared);
-        spawn("terminal-out", move || for_thread.write_for_ever(&notifications))?;
+        spawn("terminal-out", notifications, move |notifications| {
+            for_thread.write_for_ever(notifications)
+        })?;
         Ok(Self { shared })
     }
 

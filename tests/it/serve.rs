@@ -3,11 +3,13 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gpulinktop::commands::serve::Server;
-use gpulinktop::runtime::Clock;
+use gpulinktop::runtime::{Clock, Signal};
 use gpulinktop::sim::VirtualClock;
+use gpulinktop::units::Moment;
 
 use crate::exports::series;
 
@@ -27,7 +29,7 @@ fn ask(address: SocketAddr, request: &str) -> String {
     String::from_utf8(answer).expect("UTF-8")
 }
 
-fn start(clock: &std::sync::Arc<VirtualClock>) -> Server {
+fn start(clock: &Arc<VirtualClock>) -> Server {
     Server::start(([127, 0, 0, 1], 0).into(), clock.clone()).expect("a free port")
 }
 
@@ -61,6 +63,37 @@ fn clients_that_never_finish_or_never_read_do_not_block_a_scrape() {
     let closed = idle[0].read(&mut [0]).map_err(|error| error.kind());
     assert!(matches!(closed, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{closed:?}");
     drop(deaf);
+}
+
+/// A clock that panics when the server asks it for the age of a frame.
+struct TrappedClock;
+
+impl Clock for TrappedClock {
+    fn now(&self) -> Moment {
+        panic!("a trap went off")
+    }
+
+    fn started(&self) -> jiff::Timestamp {
+        jiff::Timestamp::UNIX_EPOCH
+    }
+
+    fn wait(&self, _: &Signal, _: u64, _: Moment) {}
+
+    fn spawn(&self, _: &str, _: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[test]
+fn a_panic_while_answering_is_reported_as_our_bug() {
+    let server = Server::start(([127, 0, 0, 1], 0).into(), Arc::new(TrappedClock)).unwrap();
+    server.publish(String::new(), Moment::START);
+    assert!(server.take_bug().is_none());
+    assert_eq!(ask(server.address(), SCRAPE), "");
+    // The server has one thread, so it has dealt with the panic by the time that it answers again.
+    assert!(ask(server.address(), &SCRAPE.replace("metrics", "")).contains("200 OK"));
+    let bug = server.take_bug().expect("a bug is reported").to_string();
+    assert_eq!(bug, "a bug in gpulinktop stopped its `http` thread: a trap went off");
 }
 
 struct Running(Child);

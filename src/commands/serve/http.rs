@@ -2,9 +2,12 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use http_body_util::Full;
@@ -20,7 +23,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::export::Metrics;
-use crate::runtime::Clock;
+use crate::runtime::{Bug, Clock, Mailbox, Signal};
 use crate::units::Moment;
 
 const HEADER_TIME: Duration = Duration::from_secs(5);
@@ -47,6 +50,7 @@ struct LatestFrame {
 pub struct Server {
     address: SocketAddr,
     latest: Arc<LatestFrame>,
+    bugs: Mailbox<Bug>,
     /// Dropping this ends the thread.
     _stop: oneshot::Sender<()>,
 }
@@ -58,15 +62,22 @@ impl Server {
         let address = listener.local_addr()?;
         let latest = Arc::new(LatestFrame { frame: Mutex::new(None), clock });
         let (stop, stopped) = oneshot::channel();
-        runtime.spawn(accept_connections(listener, Arc::clone(&latest)));
+        let bugs = Mailbox::new(Signal::default());
+        let accepting = accept_connections(listener, Arc::clone(&latest), bugs.clone());
+        runtime.spawn(report_panics(accepting, bugs.clone()));
         std::thread::Builder::new()
             .name("http".to_owned())
             .spawn(move || runtime.block_on(stopped))?;
-        Ok(Self { address, latest, _stop: stop })
+        Ok(Self { address, latest, bugs, _stop: stop })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// A panic in the server since this was last asked.
+    pub fn take_bug(&self) -> Option<Bug> {
+        self.bugs.take()
     }
 
     pub fn publish(&self, text: String, at: Moment) {
@@ -74,7 +85,19 @@ impl Server {
     }
 }
 
-async fn accept_connections(listener: TcpListener, latest: Arc<LatestFrame>) {
+/// Tokio keeps a task's panic to itself, which would leave a server that silently answers nothing.
+async fn report_panics(task: impl Future<Output = ()>, bugs: Mailbox<Bug>) {
+    let mut task = pin!(task);
+    poll_fn(|context| {
+        Bug::catch(|| task.as_mut().poll(context)).unwrap_or_else(|bug| {
+            bugs.send(bug);
+            Poll::Ready(())
+        })
+    })
+    .await;
+}
+
+async fn accept_connections(listener: TcpListener, latest: Arc<LatestFrame>, bugs: Mailbox<Bug>) {
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let accepted = listener.accept().await;
@@ -88,7 +111,8 @@ async fn accept_connections(listener: TcpListener, latest: Arc<LatestFrame>) {
         }
         match accepted {
             Ok((stream, _)) => {
-                open.push_back(tokio::spawn(serve_connection(stream, Arc::clone(&latest))));
+                let serving = serve_connection(stream, Arc::clone(&latest));
+                open.push_back(tokio::spawn(report_panics(serving, bugs.clone())));
             }
             Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
         }

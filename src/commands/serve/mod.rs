@@ -44,6 +44,7 @@ fn serve(session: &mut Session, setup: &Setup, listen: SocketAddr) -> Result<()>
     let simulated = if session.model.machine.simulated { "SIMULATED " } else { "" };
     say(&format!("serving {simulated}metrics at http://{}/metrics", server.address()));
     while session.next_frame() {
+        server.take_bug().map_or(Ok(()), Err)?;
         publish(&server, &mut metrics, &session.model);
     }
     session.load_failure().map_or(Ok(()), |failure| Err(failure.into()))
