@@ -2,18 +2,18 @@
 
 use crate::units::Bytes;
 
-/// What a range of memory holds, described by its first 64-bit word.
+/// One 64-bit word describes all that a range holds, so checking a copy needs no second buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Filled(u8),
-    /// Words that step by [`Content::STEP`], so that no two in a buffer are alike.
+    /// The words step by [`Content::STEP`], so that no two in a buffer are alike.
     Pattern(u64),
 }
 
 impl Content {
     pub const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-    /// The content from `offset` on, which is a multiple of eight.
+    /// Returns the content from `offset` on, which must be a multiple of eight.
     pub fn at(self, offset: Bytes) -> Self {
         match self {
             Self::Filled(_) => self,
@@ -37,7 +37,7 @@ impl Content {
         }
     }
 
-    /// The wrapping sum of the first `words` words, which the read kernel must arrive at.
+    /// Returns the wrapping sum of the first `words` words, which the read kernel must arrive at.
     pub fn sum(self, words: u64) -> u64 {
         let (first, step) = (self.first_word(), self.step());
         let steps = if words.is_multiple_of(2) {

@@ -9,7 +9,7 @@ use super::address::Address;
 use crate::sample::{Failure, FailureKind, NodeId, PoolUse};
 use crate::units::Bytes;
 
-/// A `CUresult` other than success, kept as a number since newer drivers add codes.
+/// This holds a `CUresult` other than success. It stays a number, since newer drivers add codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CudaError(pub u32);
 
@@ -35,7 +35,7 @@ impl CudaError {
     pub const NO_LIBRARY: Self = Self(u32::MAX);
     pub const NO_FUNCTION: Self = Self(u32::MAX - 1);
 
-    /// Whether the process can do no more CUDA work after this.
+    /// A sticky error leaves the process unable to do any more CUDA work.
     pub fn is_sticky(self) -> bool {
         matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
@@ -70,7 +70,8 @@ impl CudaError {
         }
     }
 
-    /// The failure of a load that was `doing` something.
+    /// Turns the error into the failure of a load that was `doing` something. A call that the
+    /// driver or the GPU lacks counts as a refusal, since nothing is broken.
     pub fn during(self, doing: &str) -> Failure {
         let lacking = [Self::NO_FUNCTION, Self::NOT_SUPPORTED].contains(&self);
         let kind = if lacking { FailureKind::Refused } else { FailureKind::Failed };
@@ -78,7 +79,7 @@ impl CudaError {
     }
 }
 
-/// Whether the process can do no more CUDA work after this failure.
+/// Says whether the process can do no more CUDA work after this failure.
 pub fn poisons(failure: &Failure) -> bool {
     failure.cuda_code.is_some_and(|code| CudaError(code).is_sticky())
 }
@@ -97,13 +98,13 @@ impl fmt::Display for CudaError {
 
 pub type CudaResult<T> = Result<T, CudaError>;
 
-/// A device in CUDA's order.
+/// CUDA numbers the devices in an order of its own, which need not be NVML's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ordinal(pub u32);
 
 macro_rules! handles {
     ($($name:ident),*) => { $(
-        /// A handle. The number means something only to the driver that gave it out, which refuses
+        /// A handle's number means something only to the driver that gave it out, which refuses
         /// one that it does not know or that has been destroyed.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub struct $name(pub u64);
@@ -131,7 +132,7 @@ pub struct Transfer {
     pub size: Bytes,
 }
 
-/// The kernels of `assets/kernels/kernels.cu`, with their arguments.
+/// Each variant is a kernel of `assets/kernels/kernels.cu`, with its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     Copy {
@@ -171,7 +172,8 @@ pub trait Cuda: Send + Sync {
     /// Makes no context, and may be called again.
     fn init(&self) -> CudaResult<()>;
     fn device_count(&self) -> CudaResult<u32>;
-    /// The UUID as NVML spells it, `GPU-…`. A MIG device gives its parent's.
+    /// Returns the UUID as NVML spells it, `GPU-…`, so that the two libraries' devices can be
+    /// matched. A MIG device gives its parent's.
     fn device_uuid(&self, device: Ordinal) -> CudaResult<String>;
     fn can_access_peer(&self, device: Ordinal, peer: Ordinal) -> CudaResult<bool>;
 
@@ -191,7 +193,8 @@ pub trait Cuda: Send + Sync {
     /// Page-locks the whole of a buffer from `Host::map`.
     fn register(&self, start: Address, size: Bytes) -> CudaResult<()>;
     fn unregister(&self, start: Address) -> CudaResult<()>;
-    /// The address at which kernels reach page-locked host memory.
+    /// Returns the address at which kernels reach page-locked host memory, which may differ from
+    /// the CPU's.
     fn device_address(&self, start: Address) -> CudaResult<Address>;
 
     fn create_stream(&self) -> CudaResult<Stream>;

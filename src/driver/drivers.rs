@@ -7,7 +7,7 @@ use super::host::Host;
 use super::nvml::Nvml;
 use crate::runtime::Clock;
 
-/// Everything that the logic may touch.
+/// The logic reaches the machine and the time only through these, so a simulator can replace them.
 #[derive(Clone)]
 pub struct Drivers {
     pub nvml: Arc<dyn Nvml>,

@@ -13,9 +13,9 @@ keywords! {
 
 pub trait Host: Send + Sync {
     fn own_pid(&self) -> u32;
-    /// A small file under `/sys`, `/proc` or `/etc`.
+    /// Reads a small file under `/sys`, `/proc` or `/etc`.
     fn read(&self, path: &str) -> Option<String>;
-    /// A directory's entries, sorted. Empty if it cannot be read.
+    /// Returns a directory's entries in sorted order, or none if it cannot be read.
     fn list(&self, path: &str) -> Vec<String>;
     fn read_link(&self, path: &str) -> Option<String>;
     /// Opens a device node for reading and writing, and closes it again.
@@ -30,7 +30,6 @@ pub trait Host: Send + Sync {
     fn discard(&self, start: Address, size: Bytes) -> io::Result<()>;
     fn write(&self, start: Address, size: Bytes, content: Content) -> io::Result<()>;
     fn holds(&self, start: Address, size: Bytes, content: Content) -> io::Result<bool>;
-    /// Copies from one buffer to another.
     fn copy(&self, to: Address, from: Address, size: Bytes) -> io::Result<()>;
     /// Reads a byte of every page.
     fn touch(&self, start: Address, size: Bytes) -> io::Result<()>;
@@ -38,7 +37,7 @@ pub trait Host: Send + Sync {
     /// Takes this thread's new pages from `node`: only from there if `strict`, else by preference.
     fn bind_memory(&self, node: NodeId, strict: bool) -> io::Result<()>;
     fn bind_thread(&self, cpus: &[usize]) -> io::Result<()>;
-    /// The node that holds most of a sample of the range's pages.
+    /// Returns the node that holds most of a sample of the range's pages.
     fn node_of(&self, start: Address, size: Bytes) -> Option<NodeId>;
 
     /// Signals the process only if `is_same` still holds once it can no longer be replaced.

@@ -5,7 +5,8 @@ use std::any::Any;
 use crate::sample::{GpuId, Missing, Process, ProcessKind};
 use crate::units::Bytes;
 
-/// An `nvmlReturn_t` other than success. A missing symbol is `FUNCTION_NOT_FOUND`.
+/// This holds an `nvmlReturn_t` other than success. A symbol that the library lacks is reported as
+/// `FUNCTION_NOT_FOUND`, so that callers treat an old driver like any other refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("NVML error {0}")]
 pub struct NvmlError(pub u32);
@@ -44,16 +45,16 @@ impl From<NvmlError> for Missing {
 
 pub type NvmlResult<T> = Result<T, NvmlError>;
 
-/// Ids for `nvmlDeviceGetFieldValues`.
+/// These ids name the fields that `nvmlDeviceGetFieldValues` reads.
 pub mod field {
-    /// ECC errors since the driver was loaded or the GPU was reset.
+    /// The `ECC` fields count errors since the driver was loaded or the GPU was reset.
     pub const ECC_CORRECTABLE: u32 = 3;
     pub const ECC_UNCORRECTABLE: u32 = 4;
-    /// Pages that were retired, on GPUs from before Ampere.
+    /// GPUs from before Ampere retire damaged pages, where later ones remap rows.
     pub const RETIRED_CORRECTABLE: u32 = 29;
     pub const RETIRED_UNCORRECTABLE: u32 = 30;
     pub const RETIRING_PENDING: u32 = 31;
-    /// The `SLOWED_BY` fields are cumulative nanoseconds.
+    /// The `SLOWED_BY` fields are running totals, in nanoseconds.
     pub const SLOWED_BY_POWER_CAP: u32 = 74;
     pub const SLOWED_BY_THERMAL_POLICY: u32 = 75;
     pub const SLOWED_BY_SOFTWARE_FOR_HEAT: u32 = 269;
@@ -63,9 +64,9 @@ pub mod field {
     pub const REMAPPED_UNCORRECTABLE: u32 = 143;
     pub const REMAPPING_PENDING: u32 = 144;
     pub const REMAPPING_FAILED: u32 = 145;
-    /// An `nvmlDeviceGpuRecoveryAction_t`.
+    /// The value is an `nvmlDeviceGpuRecoveryAction_t`.
     pub const RECOVERY_ACTION: u32 = 230;
-    /// MB/s, for drivers without `NVLINK_SPEED`.
+    /// This speed, in MB/s, stands in on drivers that lack `NVLINK_SPEED`.
     pub const NVLINK_COMMON_SPEED: u32 = 90;
     pub const NVLINK_COUNT: u32 = 91;
     pub const PCIE_REPLAYS: u32 = 94;
@@ -74,13 +75,14 @@ pub mod field {
     pub const NVLINK_REPLAYS: u32 = 161;
     pub const NVLINK_RECOVERIES: u32 = 162;
     pub const NVLINK_CRC: u32 = 163;
-    /// MB/s, and on some GPUs the signalling rate.
+    /// The speed is in MB/s. Some GPUs give the signalling rate, which is more than data can use.
     pub const NVLINK_SPEED: u32 = 164;
-    /// 0 inactive, 1 active, 2 asleep, 3 active with traffic disabled.
+    /// The state is 0 for inactive, 1 for active, 2 for asleep, and 3 for active with traffic
+    /// disabled.
     pub const NVLINK_STATE: u32 = 165;
     pub const C2C_COUNT: u32 = 170;
     pub const C2C_STATUS: u32 = 171;
-    /// MB/s.
+    /// The speed is in MB/s.
     pub const C2C_SPEED: u32 = 172;
     pub const PCIE_CORRECTABLE: u32 = 173;
     pub const PCIE_NON_FATAL: u32 = 179;
@@ -90,13 +92,15 @@ pub mod field {
     pub const PCIE_RX_BYTES: u32 = 198;
     pub const NVLINK_TX_BYTES: u32 = 202;
     pub const NVLINK_RX_BYTES: u32 = 204;
-    /// Blackwell's recoveries, successful and failed. Field 215 is their sum.
+    /// Blackwell counts successful and failed recoveries apart. Field 215 is left out because it is
+    /// their sum.
     pub const NVLINK5_RECOVERIES: [u32; 2] = [213, 214];
-    /// Blackwell's damaged packets and symbols. Fields 220 and 222 are ratios, not counts.
+    /// Blackwell counts damaged packets and symbols in these fields. Fields 220 and 222 are left
+    /// out because they are ratios, not counts.
     pub const NVLINK5_DAMAGE: [u32; 9] = [206, 207, 208, 209, 210, 211, 212, 219, 221];
 }
 
-/// The bits of [`Quantity::ClockEventReasons`].
+/// Each of these bits of [`Quantity::ClockEventReasons`] is a reason why the clock is held down.
 pub mod clock_event {
     pub const IDLE: u32 = 0x1;
     pub const CLOCK_SETTING: u32 = 0x2;
@@ -108,16 +112,17 @@ pub mod clock_event {
     pub const POWER_BRAKE: u32 = 0x80;
 }
 
-/// Ids for `nvmlGpmMetricsGet`. Traffic is in MiB/s.
+/// These ids name the metrics that `nvmlGpmMetricsGet` works out. Traffic is in MiB/s.
 pub mod metric {
-    /// Percent of peak.
+    /// Unlike the others, this metric is a percentage of the memory's peak rate.
     pub const VRAM_BANDWIDTH: u32 = 10;
     pub const PCIE_TX: u32 = 20;
     pub const PCIE_RX: u32 = 21;
     pub const C2C_DATA_TX: u32 = 102;
     pub const C2C_DATA_RX: u32 = 103;
 
-    /// A link's RX metric; its TX metric is the next id. The ids come in three blocks.
+    /// Returns the id of a link's RX metric, which the id of its TX metric follows. NVML numbers
+    /// the links' metrics in three separate blocks.
     pub fn nvlink_rx(link: u32) -> Option<u32> {
         match link {
             0..18 => Some(62 + 2 * link),
@@ -128,7 +133,7 @@ pub mod metric {
     }
 }
 
-/// A field, and the link that it is asked about.
+/// A query names a field and its scope, which for a link's field is the link's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FieldQuery {
     pub id: u32,
@@ -141,16 +146,17 @@ impl FieldQuery {
     }
 }
 
-/// Calls that take a device and give one `unsigned int`.
+/// Each variant stands for a call that takes a device and gives one `unsigned int`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
     MinorNumber,
-    /// The upper half of `pciDeviceId`, without the vendor.
+    /// The value is the upper half of `pciDeviceId`, since the lower half is the vendor.
     PciDeviceId,
     ComputeMajor,
-    /// 0 default, 1 and 3 exclusive, 2 prohibited.
+    /// The mode is 0 for the default, 1 or 3 for exclusive, and 2 for prohibited.
     ComputeMode,
-    /// 0 none, 1 passed through, 2 a virtual GPU, 3 and 4 the host of one.
+    /// The mode is 0 for none, 1 for a GPU that is passed through, 2 for a virtual GPU, and 3 or 4
+    /// for the host of one.
     VirtualizationMode,
     SmMegahertz,
     MaxSmMegahertz,
@@ -162,7 +168,7 @@ pub enum Quantity {
     LinkWidth,
     MaxLinkGeneration,
     MaxLinkWidth,
-    /// The two windows block for 20 ms, and give units of 1000 bytes/s.
+    /// Each of the two window calls blocks for 20 ms, and answers in units of 1000 bytes/s.
     PcieRxWindow,
     PcieTxWindow,
     MemoryBusBits,
@@ -170,23 +176,23 @@ pub enum Quantity {
     UtilizationPercent,
     PowerMilliwatts,
     TemperatureCelsius,
-    /// 0 is the fastest, 15 the slowest, 32 unknown.
+    /// State 0 is the fastest and 15 the slowest, and 32 means that the state is unknown.
     PerformanceState,
     MigEnabled,
     MaxMigDevices,
     GpmSupported,
     LinkIsActive(u32),
-    /// An enum: 5 means 3.1, 6 means 4.0.
+    /// The value is an enum and not the version itself: 5 means 3.1, and 6 means 4.0.
     LinkVersion(u32),
-    /// 0 GPU, 1 IBM NPU, 2 switch, 255 unknown.
+    /// The type is 0 for a GPU, 1 for an IBM NPU, 2 for a switch, and 255 for an unknown device.
     LinkRemoteType(u32),
-    /// An `nvmlGpuTopologyLevel_t`.
+    /// The value is an `nvmlGpuTopologyLevel_t`.
     CommonAncestor(GpuId),
-    /// An `nvmlGpuP2PStatus_t` for reads.
+    /// The value is the `nvmlGpuP2PStatus_t` for reading the peer's memory.
     PeerStatus(GpuId),
 }
 
-/// Calls that take a device and give a string.
+/// Each variant stands for a call that takes a device and gives a string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Label {
     Name,
@@ -211,7 +217,8 @@ pub struct RawProcess {
 }
 
 impl RawProcess {
-    /// The process as the driver alone knows it, before anything is looked up in procfs.
+    /// Keeps only what the driver knows of the process, since procfs is read later, on another
+    /// thread.
     pub fn into_process(self, kind: ProcessKind) -> Process {
         // WSL2 gives all ones for "not available".
         let used =
@@ -220,12 +227,13 @@ impl RawProcess {
     }
 }
 
-/// A GPU's place in an NVLink fabric. The health is zero on drivers that do not report it.
+/// This tells how far a GPU has got in joining an NVLink fabric. Both health fields are zero on
+/// drivers that do not report them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawFabric {
-    /// 0 no fabric, 1 not started, 2 in progress, 3 completed.
+    /// The state is 0 for no fabric, 1 for not started, 2 for in progress, and 3 for completed.
     pub state: u32,
-    /// The `nvmlReturn_t` with which it completed.
+    /// The status is an `nvmlReturn_t`, since joining can complete with a failure.
     pub status: u32,
     pub health_mask: u32,
     pub health_summary: u32,
@@ -238,16 +246,17 @@ pub trait Nvml: Send + Sync {
     fn init(&self) -> NvmlResult<()>;
     fn driver_version(&self) -> NvmlResult<String>;
     fn device_count(&self) -> NvmlResult<u32>;
-    /// Whether confidential computing is on.
+    /// Says whether confidential computing is on.
     fn is_confidential(&self) -> NvmlResult<bool>;
     fn quantity(&self, gpu: GpuId, which: Quantity) -> NvmlResult<u32>;
     fn label(&self, gpu: GpuId, which: Label) -> NvmlResult<String>;
     fn memory(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
     fn bar1(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
     fn processes(&self, gpu: GpuId, kind: ProcessKind) -> NvmlResult<Vec<RawProcess>>;
-    /// One answer for each query, each with its own return code.
+    /// Returns one answer for each query, since a field can fail while the call succeeds.
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>>;
-    /// The legacy counter: 0 replays, 1 recoveries, 2 and 3 CRC errors.
+    /// Reads a counter through the legacy call. Counter 0 is replays, 1 is recoveries, and 2 and 3
+    /// are CRC errors.
     fn link_error_counter(&self, gpu: GpuId, link: u32, counter: u32) -> NvmlResult<u64>;
     fn gpm_sample(&self, gpu: GpuId) -> NvmlResult<GpmSample>;
     fn gpm_metrics(
@@ -257,9 +266,10 @@ pub trait Nvml: Send + Sync {
         ids: &[u32],
     ) -> NvmlResult<Vec<NvmlResult<f64>>>;
     fn fabric(&self, gpu: GpuId) -> NvmlResult<RawFabric>;
-    /// The name and memory of the MIG device in `slot`. `NOT_FOUND` for an empty slot.
+    /// Fails with `NOT_FOUND` if `slot` is empty.
     fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<(String, NvmlResult<RawMemory>)>;
-    /// The next Xid since the first call for this GPU, without waiting. `TIMEOUT` if there is none.
+    /// Returns the next Xid since the first call for this GPU. It never waits, and fails with
+    /// `TIMEOUT` if there is none.
     fn next_xid(&self, gpu: GpuId) -> NvmlResult<u64>;
 }
 

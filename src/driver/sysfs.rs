@@ -19,7 +19,7 @@ fn parse_cpu_range(text: &str) -> Option<RangeInclusive<usize>> {
     Some(first.parse().ok()?..=last.parse::<usize>().ok()?.min(MOST_CPUS))
 }
 
-/// The value of a line such as `MemTotal:  1024 kB`.
+/// Reads the value of a line such as `MemTotal:  1024 kB`.
 pub fn read_kib_field(text: &str, name: &str) -> Option<Bytes> {
     let (_, rest) = text.split_once(&format!("{name}:"))?;
     rest.split_whitespace().next()?.parse().ok().map(Bytes::kib)

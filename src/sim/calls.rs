@@ -11,9 +11,9 @@ use crate::units::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Injected {
-    /// Fails with this NVML or CUDA code, or `errno`.
+    /// The call fails with this NVML or CUDA code, or `errno`.
     Code(u32),
-    /// Succeeds with all ones, NaN or the like. Handles and addresses stay valid.
+    /// The call succeeds with all ones, NaN or the like. Handles and addresses stay valid.
     Absurd,
     Hang,
     Panic,
@@ -53,9 +53,9 @@ impl Calls {
     }
 }
 
-/// What a call returns.
+/// Whatever a call returns implements this, so that any call can be given an absurd answer.
 pub trait Answer: Sized {
-    /// The worst that a broken driver could give in its place.
+    /// Returns the worst that a broken driver could give in place of this answer.
     fn absurd(self) -> Self {
         self
     }

@@ -62,7 +62,7 @@ impl VirtualClock {
         Arc::new(Self(Arc::new(Scheduler { now: AtomicU64::new(0), table: Mutex::new(table) })))
     }
 
-    /// How many spawned threads have not ended.
+    /// Counts the spawned threads that have not ended.
     pub fn threads(&self) -> usize {
         self.0.table.lock().members.len() - 1
     }
@@ -73,7 +73,7 @@ impl ThreadTable {
         self.members.iter().position(|member| member.thread.id() == id)
     }
 
-    /// Every member's index, starting at `first` and wrapping round.
+    /// Yields every member's index, starting at `first` and wrapping round.
     fn indices_from(&self, first: usize) -> impl Iterator<Item = usize> + use<> {
         let count = self.members.len();
         (first..first + count).map(move |index| index % count)

@@ -23,7 +23,8 @@ impl SharedMachine {
         Self { plan, clock, calls: Mutex::default(), world }
     }
 
-    /// The world as it is now. The guard must be gone before any wait on the clock.
+    /// Brings the world up to the clock's time. The guard must be gone before any wait on the
+    /// clock, or the next thread to run would block on it.
     pub fn world(&self) -> MutexGuard<'_, World> {
         let mut world = self.world.lock();
         world.advance(self.clock.now());

@@ -38,7 +38,8 @@ impl Simulator {
         }
     }
 
-    /// What was created and not freed by its own call. Releasing a context hides nothing.
+    /// Lists what was created and not freed by its own call, even if releasing a context has since
+    /// swept it away.
     pub fn leaks(&self) -> Vec<String> {
         self.machine.world().leaks()
     }
@@ -47,23 +48,23 @@ impl Simulator {
         self.machine.world().objects.contexts_created
     }
 
-    /// The payload that really crossed each GPU's links, in NVML's order, jobs included.
+    /// Returns the payload that really crossed each GPU's links, in NVML's order, jobs included.
     pub fn payload_moved(&self) -> Vec<Moved> {
         let world = self.machine.world();
         self.machine.plan.gpus().map(|gpu| world.meters.moved(gpu, world.now)).collect()
     }
 
-    /// How often each C function was called.
+    /// Returns how often each C function was called.
     pub fn calls(&self) -> BTreeMap<&'static str, u64> {
         self.machine.calls.lock().counts.clone()
     }
 
-    /// How often NVML calls overlapped that must not.
+    /// Returns how often NVML calls overlapped that must not.
     pub fn overlaps(&self) -> Overlaps {
         self.concurrency.overlaps()
     }
 
-    /// The signals that were sent to processes.
+    /// Lists the signals that reached a process. One that was refused is left out.
     pub fn signals(&self) -> Vec<(u32, Termination)> {
         self.machine.world().jobs.signals.clone()
     }
@@ -73,7 +74,7 @@ impl Simulator {
         self.machine.calls.lock().inject(call, skip, times, effect);
     }
 
-    /// Every file of the simulated host, by its path, for writing to a real directory.
+    /// Returns every file of the simulated host by its path, for writing to a real directory.
     pub fn host_files(&self) -> BTreeMap<String, HostFile> {
         self.files.everything(&self.machine.world())
     }
@@ -83,14 +84,14 @@ impl Simulator {
         self.machine.world().jobs.own_pid = pid;
     }
 
-    /// Sets a range of a buffer at no cost in time. `None` is bytes with no pattern.
+    /// Sets a range of a buffer at no cost in time. `None` stands for bytes with no pattern.
     pub fn poke(&self, start: Address, size: Bytes, content: Option<Content>) {
         let mut world = self.machine.world();
         world.touch_pages(start, size);
         world.memory.write(start, size, content.into());
     }
 
-    /// The runs that make up a range of a buffer, at no cost in time.
+    /// Reads the runs that make up a range of a buffer, at no cost in time.
     pub fn peek(&self, start: Address, size: Bytes) -> Vec<ByteRun<Option<Content>>> {
         let runs = self.machine.world().memory.read(start, size);
         runs.into_iter()

@@ -12,7 +12,7 @@ pub struct AddressSpace {
     aliases: Registry<Address, Allocation>,
 }
 
-/// An allocation, with the addresses under which it was found: its own, or an alias.
+/// An allocation can be found under its own addresses or under an alias, and this tells which.
 pub struct FoundAllocation {
     pub addresses: AddressRange,
     pub allocation: Shared<Allocation>,
@@ -37,12 +37,12 @@ impl AddressSpace {
         self.allocations.get(start)
     }
 
-    /// The allocation that holds all of `range`.
+    /// Finds the allocation that holds all of `range`.
     pub fn find(&self, range: AddressRange) -> Option<Shared<Allocation>> {
         find_in(&self.allocations, range).map(|found| found.allocation)
     }
 
-    /// The allocation that a GPU reaches at `range`.
+    /// Finds the allocation that a GPU reaches at `range`, which may be an alias.
     pub fn find_for_gpu(&self, range: AddressRange) -> Option<FoundAllocation> {
         find_in(&self.allocations, range).or_else(|| find_in(&self.aliases, range))
     }

@@ -19,7 +19,7 @@ use crate::units::Bytes;
 
 pub const PORTABLE_AND_MAPPED: u32 = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
 
-/// The kind of an allocation, with whatever must outlive it.
+/// Each kind of allocation holds on to whatever must outlive it.
 pub enum Backing {
     Pageable,
     Pinned(Shared<PrimaryContext>),
@@ -198,7 +198,7 @@ impl ExclusiveUse {
         Some(Self(allocation))
     }
 
-    /// The bytes of `range`, if it is a part of the allocation that the CPU can address.
+    /// Returns the bytes of `range`, if it is a part of the allocation that the CPU can address.
     pub fn bytes(&mut self, range: AddressRange) -> Option<&mut [u8]> {
         let is_valid = self.0.is_addressable_by_cpu() && self.0.range.contains(range);
         // SAFETY: the range is in live host memory, which nothing else uses while `self` lives.

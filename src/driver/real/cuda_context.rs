@@ -17,7 +17,7 @@ thread_local! {
     static CURRENT: RefCell<Weak<Owned<PrimaryContext>>> = const { RefCell::new(Weak::new()) };
 }
 
-/// One reference to a device's primary context.
+/// The driver counts the references to a device's primary context, and this owns one of them.
 pub struct PrimaryContext {
     pub ordinal: Ordinal,
     device: sys::CUdevice,
@@ -70,7 +70,7 @@ pub fn within(
     result.and(before.map_or(Ok(()), |before| make_current(&before)))
 }
 
-/// The calling thread's context. A call that acts on it holds this until it returns.
+/// Returns the calling thread's context. A call that acts on it holds this until it returns.
 pub fn current() -> CudaResult<Shared<PrimaryContext>> {
     CURRENT.with_borrow(Weak::upgrade).ok_or(CudaError::INVALID_CONTEXT)
 }

@@ -15,7 +15,8 @@ use super::owned::{Owned, Release, Shared};
 use super::pointer::DriverPointer;
 use crate::driver::cuda::{CudaError, CudaResult};
 
-/// Where an event was last recorded.
+/// An event remembers where it was last recorded, since its completion shows that the work before
+/// that point has ended.
 #[derive(Default)]
 struct EventPlace {
     stream: Weak<Owned<CudaStream>>,

@@ -11,7 +11,7 @@ use super::owned::Shared;
 use crate::driver::cuda::{CudaError, CudaResult};
 use crate::driver::{Address, AddressRange};
 
-/// A point in a stream's work. Later points are greater.
+/// A position marks a point in a stream's work, and later points compare greater.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StreamPosition(u64);
 
@@ -29,7 +29,7 @@ pub struct WorkInFlight {
 }
 
 impl WorkInFlight {
-    /// The point after all the work that has been queued.
+    /// Returns the position after all the work that has been queued.
     pub fn end(&self) -> StreamPosition {
         self.end
     }

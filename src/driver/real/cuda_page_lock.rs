@@ -10,7 +10,7 @@ use super::pointer::pointer_to;
 use crate::driver::cuda::CudaResult;
 use crate::driver::{Address, AddressRange};
 
-/// The registration of a whole allocation, which stays mapped for as long as it is registered.
+/// A lock covers a whole allocation, and keeps it mapped for as long as it is registered.
 pub struct PageLock {
     allocation: Shared<Allocation>,
     context: Shared<PrimaryContext>,

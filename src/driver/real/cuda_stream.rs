@@ -22,7 +22,7 @@ use crate::units::Bytes;
 
 const THREADS_PER_BLOCK: u32 = 256;
 
-/// A copy's kind, with its contexts looked up.
+/// This is a `CopyKind` whose contexts have been looked up.
 pub enum CopyDirection {
     HostToDevice,
     DeviceToHost,

@@ -66,7 +66,7 @@ fn buffer_in_use() -> io::Error {
     io::Error::new(io::ErrorKind::ResourceBusy, "a GPU or another thread is using the buffer")
 }
 
-/// Each page's node, or a negative error code for a page that has none.
+/// Returns each page's node, or a negative error code for a page that has none.
 fn nodes_of_pages(pages: &[*mut c_void]) -> io::Result<Vec<i32>> {
     let mut nodes = vec![-1_i32; pages.len()];
     let (own_process, no_targets) = (0, std::ptr::null::<i32>());

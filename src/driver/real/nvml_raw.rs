@@ -168,7 +168,7 @@ pub fn is_confidential(nvml: &Nvml) -> NvmlResult<bool> {
     Ok(state.ccFeature != 0)
 }
 
-/// NVML's `NVML_STRUCT_VERSION`: the struct's size, with its version in the top byte.
+/// This mirrors `NVML_STRUCT_VERSION`, which is the struct's size with its version in the top byte.
 fn struct_version<T>(version: u32) -> u32 {
     narrow::<u32>(size_of::<T>()) | version << 24
 }
@@ -346,7 +346,7 @@ pub fn gpm_supported(device: &NvmlDevice) -> NvmlResult<u32> {
     Ok(support.isSupportedDevice)
 }
 
-/// A GPM sample, which is freed when it is dropped.
+/// The driver allocates the sample, so dropping this hands it back.
 pub struct OwnedGpmSample {
     nvml: &'static Nvml,
     raw: DriverPointer<nvmlGpmSample_st>,
@@ -399,7 +399,8 @@ impl Drop for OwnedGpmSample {
     }
 }
 
-/// The Xid events of one GPU. Once it is registered, the set lives as long as the process.
+/// A set receives the Xid events of one GPU. Once it is registered, it lives as long as the
+/// process.
 pub struct XidEventSet {
     nvml: &'static Nvml,
     raw: DriverPointer<nvmlEventSet_st>,

@@ -2,7 +2,7 @@
 
 use crate::driver::Address;
 
-/// A pointer that only the driver which made it looks behind.
+/// Only the driver that made this pointer looks behind it, so it may pass between threads.
 pub struct DriverPointer<T>(pub *mut T);
 
 // SAFETY: Rust never reads through the pointer, and CUDA and NVML accept calls from any thread.

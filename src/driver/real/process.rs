@@ -6,7 +6,7 @@ pub fn exit_now(status: u8) -> ! {
     unsafe { libc::_exit(status.into()) }
 }
 
-/// Whether the process was started with `signal` ignored, as `nohup` does for SIGHUP.
+/// Says whether the process was started with `signal` ignored, as `nohup` does for SIGHUP.
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all-zero is a valid `sigaction`, and with a null new action the call only reads.
     unsafe {

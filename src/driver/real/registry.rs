@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use super::owned::{Release, Shared};
 
-/// A number for a new handle. None is used twice, so a stale handle finds nothing.
+/// No number is given out twice, so a stale handle finds nothing.
 pub fn new_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -19,7 +19,6 @@ pub fn new_id() -> u64 {
 /// the same reason, whatever is left when the registry goes is left to the end of the process.
 pub struct Registry<K, R: Release>(RwLock<ManuallyDrop<BTreeMap<K, Shared<R>>>>);
 
-/// An entry, with the key that it was found under.
 pub struct Registered<K, R: Release> {
     pub key: K,
     pub resource: Shared<R>,

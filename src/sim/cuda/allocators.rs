@@ -60,7 +60,7 @@ impl World {
         Ok(self.memory.add(SimBuffer::new(BufferKind::Pinned, size, Some(place), Some(context))))
     }
 
-    /// The size of the buffer at `start`, if it is of one of these kinds.
+    /// Returns the size of the buffer at `start`, if it is of one of these kinds.
     pub(super) fn size_of(&mut self, start: Address, kinds: &[BufferKind]) -> CudaResult<Bytes> {
         self.current()?;
         let buffer = self.memory.buffers.get(&start).filter(|buffer| kinds.contains(&buffer.kind));
@@ -139,7 +139,7 @@ impl World {
         Ok(for_chunks(released, costs::RELEASE_CHUNK))
     }
 
-    /// What a synchronisation does to a GPU's pools.
+    /// CUDA trims a GPU's pools to their thresholds at each synchronisation.
     pub(super) fn trim_to_thresholds(&mut self, gpu: usize) -> CudaResult<Duration> {
         let pools = self.objects.pools.iter().filter(|(_, state)| state.gpu == gpu);
         let pools: Vec<_> = pools.map(|(pool, state)| (*pool, state.threshold)).collect();
@@ -219,7 +219,7 @@ impl World {
         Ok(())
     }
 
-    /// The mappings that make up exactly this range.
+    /// Finds the mappings that make up exactly this range.
     fn mappings(&self, start: Address, size: Bytes) -> CudaResult<Vec<VmmMapping>> {
         let mut covered = Bytes::ZERO;
         let mut mappings = Vec::new();

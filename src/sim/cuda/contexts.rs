@@ -54,13 +54,12 @@ impl World {
         state.map(|state| state.gpu).ok_or(CudaError::INVALID_CONTEXT)
     }
 
-    /// The calling thread's context.
+    /// Each thread has a current context of its own.
     pub(super) fn current(&mut self) -> CudaResult<GpuContext> {
         let context = self.thread().context.ok_or(CudaError::INVALID_CONTEXT)?;
         Ok(GpuContext { context, gpu: self.gpu_of(context)? })
     }
 
-    /// A stream's context.
     pub(super) fn owner_of(&self, stream: Stream) -> CudaResult<GpuContext> {
         let queue = self.streams.get(&stream);
         queue
@@ -87,7 +86,7 @@ impl World {
         Ok(TimedAnswer { answer: context, time: costs::CREATE_CONTEXT })
     }
 
-    /// The GPU, if a release now would destroy its context.
+    /// Returns the GPU if a release now would destroy its context.
     pub(super) fn last_retained(&self, device: Ordinal) -> CudaResult<Option<usize>> {
         let gpu = self.gpu_at(device)?;
         let mut contexts = self.objects.contexts.values();

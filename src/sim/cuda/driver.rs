@@ -27,7 +27,7 @@ impl SimCuda {
         Self { machine }
     }
 
-    /// A call that may block, and so takes the world only for a moment at a time.
+    /// Makes a call that may block, and so must take the world only for a moment at a time.
     fn call<T: Answer>(
         &self,
         name: &'static str,
@@ -58,7 +58,7 @@ impl SimCuda {
         }
     }
 
-    /// A call that takes no time to speak of.
+    /// Makes a call that takes no time to speak of.
     fn quick<T: Answer>(
         &self,
         name: &'static str,
@@ -67,7 +67,7 @@ impl SimCuda {
         self.call(name, || self.with_world(body))
     }
 
-    /// A call that takes `time` if it succeeds.
+    /// Makes a call that takes `time` if it succeeds.
     fn slow<T: Answer>(
         &self,
         name: &'static str,
@@ -77,7 +77,7 @@ impl SimCuda {
         self.timed(name, |world| Ok(TimedAnswer { answer: body(world)?, time }))
     }
 
-    /// A call that works out its own time.
+    /// Makes a call that works out its own time.
     fn timed<T: Answer>(
         &self,
         name: &'static str,

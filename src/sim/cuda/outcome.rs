@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::driver::cuda::{CudaError, CudaResult};
 
-/// The answer of a call, and how long the call takes.
+/// A call returns its time with its answer, since it must not sleep while it holds the world.
 pub struct TimedAnswer<T> {
     pub answer: T,
     pub time: Duration,

@@ -19,11 +19,11 @@ const WORD: Bytes = Bytes(8);
 const WORD_ALIGNMENT: u64 = 8;
 const ELEMENT_ALIGNMENT: u64 = 16;
 
-/// One end of a copy, as the GPU that does the work finds it.
+/// This describes one end of a copy, as the GPU that does the work finds it.
 struct CopyEnd {
     kind: BufferKind,
     place: MemoryPlace,
-    /// Whether the GPU can read and write it without the CPU's help.
+    /// The GPU can read and write a reachable end without the CPU's help.
     reachable: bool,
 }
 
@@ -124,7 +124,7 @@ impl World {
         Some(CopyEnd { kind, place, reachable })
     }
 
-    /// Whether the two ends are where this kind of copy expects them.
+    /// Says whether the two ends are where this kind of copy expects them.
     fn suits(&self, kind: CopyKind, source: &CopyEnd, target: &CopyEnd) -> CudaResult<bool> {
         Ok(match kind {
             CopyKind::HostToDevice => source.counts_as_host() && target.counts_as_device(),
@@ -202,7 +202,7 @@ impl World {
         Ok(())
     }
 
-    /// Where a kernel on `gpu` finds a range, after any page faults.
+    /// Returns where a kernel on `gpu` finds a range, after any page faults.
     fn reach(
         &mut self,
         start: Address,
@@ -277,7 +277,8 @@ impl World {
     }
 }
 
-/// The route of work that only reads or only writes: one of the places is the GPU's own cores.
+/// Returns the route of work that only reads or only writes, for which one of the places is the
+/// GPU's own cores.
 fn one_sided(from: MemoryPlace, to: MemoryPlace) -> TransferRoute {
     match TransferRoute::between(from, to, true) {
         TransferRoute::Local(gpu) => TransferRoute::Vram(gpu),

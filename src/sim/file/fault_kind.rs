@@ -50,7 +50,7 @@ keywords! {
 }
 
 impl FaultKind {
-    /// The keys that it takes besides `kind`.
+    /// Lists the keys that this kind of fault takes besides `kind`.
     pub fn keys(self) -> Vec<&'static str> {
         let own_keys: &[&str] = match self {
             Self::Mig => return vec!["gpus", "slices"],

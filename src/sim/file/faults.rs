@@ -180,7 +180,7 @@ impl FaultReader<'_> {
         link_with_lanes(&self.keys.link)?.ok_or_else(|| self.lacks(FaultRequirement::Link))
     }
 
-    /// The links that are listed, or else all of them.
+    /// Returns the links that the entry lists, or else all of them.
     fn nvlinks(&self) -> Checked<Vec<usize>> {
         let count = self.plan.nvlink.ends[0].len();
         self.require(count > 0, FaultRequirement::Nvlink)?;

@@ -12,10 +12,10 @@ use crate::sample::PcieLink;
 use crate::sim::plan::Period;
 use crate::units::Moment;
 
-/// A value and its place in the text, if the key is set.
+/// A key that is set keeps its place in the text, so that a mistake can name its line.
 pub type Key<T> = Option<Spanned<T>>;
 
-/// The methods of [`Key`].
+/// These methods need a trait because [`Key`] is only an alias of `Option`.
 pub trait OptionalKey<T> {
     fn value(&self) -> Option<T>;
 
@@ -26,7 +26,7 @@ pub trait OptionalKey<T> {
         self.value().unwrap_or(default)
     }
 
-    /// The value of a key that is written as a string.
+    /// Returns the value of a key that is written as a string.
     fn parsed<U>(&self) -> Option<U>
     where
         Self: OptionalKey<Parsed<U>>,
@@ -38,7 +38,7 @@ pub trait OptionalKey<T> {
         if holds { Ok(()) } else { Err(self.refuse(otherwise)) }
     }
 
-    /// The value or else `default`, either of which must lie in `range`.
+    /// Returns the value or else `default`, either of which must lie in `range`.
     fn within(&self, name: &'static str, range: RangeInclusive<T>, default: T) -> Checked<T>
     where
         T: PartialOrd + Display,

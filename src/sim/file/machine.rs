@@ -43,7 +43,7 @@ fn card_of_model(keys: &GpuKeys) -> Checked<&'static CardModel> {
     card.ok_or_else(|| keys.model.refuse(Mistake::UnknownModel(model)))
 }
 
-/// The model's card, with the changes that the file makes to it.
+/// Returns the model's card, with the changes that the file makes to it.
 fn card(keys: &GpuKeys) -> Checked<CardModel> {
     let card = card_of_model(keys)?;
     let memory = keys.memory.parsed().unwrap_or(card.memory);
@@ -133,7 +133,8 @@ fn pcie(keys: &PcieKeys, card: &CardModel, host: &HostPlan, count: usize) -> Che
     })
 }
 
-/// The NUMA node of each GPU. Every `group_size` GPUs share a port, and so must share a node.
+/// Returns the NUMA node of each GPU. Every `group_size` GPUs share a port, and so must share a
+/// node.
 fn gpu_nodes(
     keys: &PcieKeys,
     host: &HostPlan,

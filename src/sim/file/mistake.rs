@@ -9,7 +9,7 @@ use crate::units::Bytes;
 
 pub type Checked<T> = Result<T, MistakeAtOffset>;
 
-/// A mistake, and the byte of the file that it points at.
+/// The offset is the byte of the file that the mistake points at.
 pub struct MistakeAtOffset {
     offset: usize,
     mistake: Mistake,
@@ -113,7 +113,7 @@ pub enum Mistake {
     TrafficOutsideJob { gpu: usize },
 }
 
-/// A key, or a feature of the machine, that some kind of fault cannot do without.
+/// Some kinds of fault cannot do without one of these keys or features of the machine.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum FaultRequirement {
     #[error("a `link`, such as \"gen2 x16\"")]

@@ -36,7 +36,7 @@ pub enum MachineFileError {
     Invalid { name: String, cause: AtLine<Mistake> },
 }
 
-/// A machine file that has passed every check.
+/// A value of this type has passed every check, so the simulator need not check it again.
 #[derive(Clone, Debug)]
 pub struct MachineFile {
     pub(super) plan: Arc<Plan>,
@@ -64,7 +64,7 @@ impl MachineFile {
     }
 }
 
-/// Each built-in machine's name and description, with the healthy ones first.
+/// The healthy machines come first.
 pub fn builtin_machines() -> Vec<(&'static str, String)> {
     BUILTIN_FILES.iter().map(|file| (file.name, description_in(file.text))).collect()
 }

@@ -14,7 +14,7 @@ use crate::sim::plan::{DeviceOwner, FarEndNames, LinkCounters, LinkError};
 use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
 
-/// A table whose keys are all optional.
+/// Every key of a table is optional, so that a file can take it from its base.
 pub trait KeyTable: Default {
     /// Takes the keys that it lacks from `base`. Errors about those then point at `span`.
     fn inherit(&mut self, base: Self, span: &Range<usize>);
@@ -22,9 +22,9 @@ pub trait KeyTable: Default {
     fn given_keys(&self) -> Vec<GivenKey>;
 }
 
-/// A key that is set, and where its value starts in the text.
+/// This names a key that is set, and tells where its value starts in the text.
 pub struct GivenKey {
-    /// The name of its field, which has `_` where the file has `-`.
+    /// This is the field's name, which has `_` where the file has `-`.
     pub name: &'static str,
     pub offset: usize,
 }
@@ -201,7 +201,7 @@ impl MachineKeys {
 }
 
 impl NvlinkKeys {
-    /// Where the keys that say how the links are wired stand in the text, in order.
+    /// Returns the offsets of the keys that say how the links are wired, in order.
     pub fn layout_offsets(&self) -> Vec<usize> {
         let mut offsets: Vec<usize> = (self.given_keys().into_iter())
             .filter(|key| matches!(key.name, "switches" | "mesh" | "all_pairs" | "bridges"))
@@ -219,7 +219,7 @@ impl NvlinkKeys {
     }
 }
 
-/// The same entry, with it and all its keys pointing at `span`.
+/// Points an entry and all its keys at `span`, since the base's text is not the user's.
 fn moved_to<T: KeyTable>(entry: Spanned<T>, span: &Range<usize>) -> Spanned<T> {
     let mut moved = T::default();
     moved.inherit(entry.into_inner(), span);

@@ -85,7 +85,7 @@ impl StringValue for Burst {
     }
 }
 
-/// One end of a job's traffic.
+/// Each end of a job's traffic is a GPU or the host.
 #[derive(Clone, Copy)]
 pub enum TrafficEnd {
     Host,

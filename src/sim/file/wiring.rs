@@ -5,7 +5,7 @@ use super::mistake::{Checked, Mistake};
 use super::schema::NvlinkKeys;
 use crate::sim::plan::{CardModel, End, FarEndNames, LinkCounters, Nvlink};
 
-/// How many links join every two GPUs, with a row and a column for each GPU.
+/// A mesh tells how many links join every two GPUs, with a row and a column for each GPU.
 type Mesh = Vec<Vec<usize>>;
 
 pub fn nvlink(keys: &NvlinkKeys, card: &CardModel, count: usize) -> Checked<Nvlink> {
@@ -31,7 +31,8 @@ pub fn nvlink(keys: &NvlinkKeys, card: &CardModel, count: usize) -> Checked<Nvli
     })
 }
 
-/// Where the one key that gives the layout stands, or the start of the file if there is none.
+/// Returns the offset of the one key that gives the layout, or the start of the file if there is
+/// none.
 fn sole_layout_offset(keys: &NvlinkKeys) -> Checked<usize> {
     match keys.layout_offsets()[..] {
         [] => Ok(0),
@@ -78,7 +79,7 @@ fn check_mesh(mesh: &Mesh, count: usize) -> Result<(), Mistake> {
     Ok(())
 }
 
-/// The links of each GPU that the file does not list as `unused`. They are wired in order.
+/// A link is usable unless the file lists it as `unused`. The usable links are wired in order.
 struct UsableLinks<'a> {
     card: &'a CardModel,
     numbers: Vec<usize>,
@@ -99,7 +100,7 @@ impl<'a> UsableLinks<'a> {
         Ok(())
     }
 
-    /// The far ends of one GPU's links. Every GPU is wired to the switches in the same way.
+    /// Returns the far ends of one GPU's links. Every GPU is wired to the switches in the same way.
     fn wire_to_switches(&self, links_per_switch: &[usize]) -> Result<Vec<End>, Mistake> {
         self.check_enough(0, links_per_switch)?;
         let switch_of_each_link =
@@ -111,7 +112,7 @@ impl<'a> UsableLinks<'a> {
         Ok(ends)
     }
 
-    /// The far ends of all links, by GPU and then by link.
+    /// Returns the far ends of all links, by GPU and then by link.
     fn wire_to_each_other(&self, mesh: &Mesh) -> Result<Vec<Vec<End>>, Mistake> {
         for (gpu, row) in mesh.iter().enumerate() {
             self.check_enough(gpu, row)?;

@@ -16,7 +16,7 @@ use crate::sim::shared::SharedMachine;
 use crate::sim::world::{BufferKind, ContentTag, InBuffer, SimBuffer};
 use crate::units::{Bytes, Rate, narrow};
 
-/// What one core reaches.
+/// One core reaches these rates.
 const COPYING: Rate = Rate::gb(6.6);
 const READING_OR_WRITING: Rate = Rate::gb(12.0);
 /// This is the rate of reading one byte of every page.

@@ -10,7 +10,7 @@ use crate::units::Bytes;
 
 const PAGE: u64 = 4096;
 
-/// Every account, with its UID.
+/// Lists every account, with its UID.
 pub fn users(plan: &Plan) -> BTreeMap<&str, u32> {
     let mut users = BTreeMap::from([("root", 0), (OWN_USER, 1000)]);
     for (job, uid) in plan.jobs.iter().zip(1001..) {
@@ -36,7 +36,7 @@ pub fn pids(world: &World) -> BTreeSet<u32> {
     jobs.chain([1, world.jobs.own_pid]).chain(namesake(world)).collect()
 }
 
-/// The process that has this PID, as this process sees it.
+/// Finds the process that has this PID, as this process sees it.
 pub fn find(world: &World, pid: u32) -> Option<JobPlan> {
     if pid == world.jobs.own_pid {
         Some(plain_process(world, pid, OWN_USER, "gpulinktop", world.plan.gpus().collect()))
@@ -59,7 +59,7 @@ fn plain_process(world: &World, pid: u32, user: &str, command: &str, gpus: Vec<u
     }
 }
 
-/// The files of `/proc/<pid>` that our user may read.
+/// Returns the files of `/proc/<pid>` that our user may read.
 pub fn files(world: &World, pid: u32) -> BTreeMap<String, HostFile> {
     let Some(job) = find(world, pid) else { return BTreeMap::new() };
     let process = SimProcess { world, pid, job };

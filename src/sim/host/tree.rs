@@ -23,11 +23,11 @@ impl TreeEntry {
     }
 }
 
-/// Every file but the processes' own, which come and go.
+/// The tree holds every file but the processes' own, which come and go.
 #[derive(Default)]
 pub struct HostTree(BTreeMap<String, TreeEntry>);
 
-/// A path under `/proc/<pid>`.
+/// This splits a path under `/proc/<pid>` into its parts.
 struct ProcessPath<'a> {
     pid: u32,
     rest: &'a str,

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::units::Moment;
 
-/// How many calls began while another of their kind was still in flight.
+/// Each field counts the calls that began while another of their kind was still in flight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overlaps {
     pub gpm: u32,
@@ -26,7 +26,8 @@ pub struct Concurrency {
     fields: Mutex<InFlight>,
 }
 
-/// A call that must not overlap with another of its kind. It is in flight until it is dropped.
+/// This stands for a call that must not overlap with another of its kind. The call is in flight
+/// until this is dropped.
 pub struct ExclusiveCall<'a>(&'a Mutex<InFlight>);
 
 impl Concurrency {

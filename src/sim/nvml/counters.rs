@@ -10,11 +10,11 @@ use crate::sim::world::{Meter, World};
 use crate::units::{Moment, whole};
 
 const ALL_LINKS: u32 = u32::MAX;
-/// Read requests going out, as a share of the payload coming in, as the byte counters see them.
+/// The byte counters see read requests going out, at this share of the payload coming in.
 pub const READ_REQUESTS: f64 = 0.09;
 const NVLINK_PROTOCOL: f64 = 1.125;
 
-/// What a PCIe counter sees in the direction of `meter`, given each meter's payload.
+/// Returns what a PCIe counter sees in the direction of `meter`, given each meter's payload.
 pub fn wire_bytes(
     plan: &Plan,
     meter: Meter,
@@ -28,7 +28,7 @@ pub fn wire_bytes(
     }
 }
 
-/// The first branch of the driver that knows a field.
+/// Returns the first branch of the driver that knows a field.
 fn first_branch_with(id: u32) -> u32 {
     match id {
         ..=160 => 0,
@@ -121,7 +121,7 @@ impl World {
         Ok(links.flat_map(|link| self.link_count(gpu, link, meter, unit)).sum())
     }
 
-    /// One link's counter, which counts `unit` bytes as one.
+    /// Reads one link's counter, which counts `unit` bytes as one.
     fn link_count(
         &self,
         gpu: usize,
@@ -180,7 +180,7 @@ impl World {
         resets.map(|fault| fault.period.after).filter(|reset| *reset <= self.now).max()
     }
 
-    /// Errors from before the start, which healthy GPUs have too.
+    /// Even healthy GPUs have some errors from before the start.
     fn old_errors(&self, gpu: usize, count: u64) -> u64 {
         if self.last_reset(gpu).is_some() { 0 } else { count }
     }

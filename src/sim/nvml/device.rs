@@ -17,7 +17,7 @@ fn nvml_spelling(bus_id: &str) -> String {
     format!("0000{}", bus_id.to_uppercase())
 }
 
-/// The Xid that a fault raises, if it raises one.
+/// Returns the Xid that a fault raises, if it raises one.
 fn xid_of(fault: &Fault) -> Option<u32> {
     match fault.defect {
         Defect::Xid { code, .. } => Some(code),
@@ -26,7 +26,7 @@ fn xid_of(fault: &Fault) -> Option<u32> {
     }
 }
 
-/// How often a fault has struck by `now`.
+/// Counts how often a fault has struck by `now`.
 fn occurrences(fault: &Fault, now: Moment) -> u64 {
     let repeats = match fault.defect {
         Defect::Xid { every: Some(every), .. } => fault.period.repeats(every, now),

@@ -22,11 +22,11 @@ pub struct SimNvml {
     concurrency: Arc<Concurrency>,
 }
 
-/// The PCIe counter at one end of a window.
+/// An edge is the reading of the PCIe counter at one end of a window.
 struct WindowEdge {
     at: Moment,
     bytes: f64,
-    /// The bytes a second that the driver's answer counts as one.
+    /// The driver's answer counts this many bytes a second as one.
     unit: f64,
 }
 

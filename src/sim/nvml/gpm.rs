@@ -13,7 +13,7 @@ const C2C_PROTOCOL: f64 = 1.1;
 
 pub struct SimGpmSample {
     gpu: usize,
-    /// When the hardware last refreshed the totals, which may be well before the sample.
+    /// The hardware last refreshed the totals at this moment, which may be well before the sample.
     refreshed: Moment,
     totals: Vec<f64>,
 }

@@ -25,27 +25,27 @@ pub struct CardModel {
     pub gpm: bool,
     pub mig: bool,
     pub geforce: bool,
-    /// Whether it drops to Gen1 and P8 when idle.
+    /// A card that idles drops to Gen1 and P8 while it has no work.
     pub idles: bool,
-    /// Whether it shares the host's memory, and reports no total of its own.
+    /// A unified card shares the host's memory, and so reports no total of its own.
     pub unified: bool,
     pub links: usize,
     /// The version is a value of NVML's enum.
     pub link_version: u32,
-    /// What NVML reports, in MB/s: on some GPUs the signalling rate.
+    /// NVML reports this speed, in MB/s. On some GPUs it is the signalling rate.
     pub link_speed: u64,
-    /// What a large copy reaches on one link.
+    /// A large copy reaches this rate on one link.
     pub link_rate: Rate,
-    /// The fixed cost of a direct copy to a peer.
+    /// A direct copy to a peer takes this long on top of the time for its bytes.
     pub peer_latency: Duration,
-    /// The rate of a staged copy, as a share of the host link's.
+    /// A copy that is staged through the host reaches this share of the host link's rate.
     pub staged_share: f64,
     pub c2c_links: u64,
-    /// The link to the host, where that is not PCIe.
+    /// This is set only where the link to the host is not PCIe.
     pub chip_link: Option<DuplexRate>,
 }
 
-/// A link's rates, as seen from the GPU.
+/// The directions are named as the GPU sees them.
 #[derive(Clone, Copy, Debug)]
 pub struct DuplexRate {
     pub inward: Rate,
@@ -59,7 +59,7 @@ impl DuplexRate {
 }
 
 impl CardModel {
-    /// The memory's peak rate, for reads and writes together.
+    /// Reads and writes share this rate. The memory moves data twice in each cycle of its clock.
     pub fn vram_peak(&self) -> Rate {
         Rate(f64::from(self.bus_bits) / 8.0 * f64::from(self.memory_megahertz) * 2e6)
     }

@@ -18,12 +18,12 @@ impl Period {
         (self.after..self.until).contains(&now)
     }
 
-    /// The first start or end after `now`.
+    /// Returns the first start or end after `now`, which is when the world must next look at it.
     pub fn next_edge(self, now: Moment) -> Moment {
         [self.after, self.until].into_iter().find(|edge| *edge > now).unwrap_or(Moment::NEVER)
     }
 
-    /// How many whole times `every` has passed within the period.
+    /// Counts how many whole times `every` has passed within the period.
     pub fn repeats(self, every: Duration, now: Moment) -> u64 {
         whole(now.min(self.until).since(self.after).div_duration_f64(every).floor())
     }
@@ -59,11 +59,12 @@ pub struct Slice {
 }
 
 keywords! {
-    /// Who has a GPU that is on the bus but not in NVML's list.
+    /// A GPU can be on the bus but not in NVML's list, and its owner decides whether that is a
+    /// fault.
     pub enum DeviceOwner { Nobody = "none", Nvidia = "nvidia", Guest = "vfio-pci", OtherJob = "other-job" }
 }
 
-/// Something that the driver reports of a GPU's own condition.
+/// A condition is something that the driver reports of the GPU itself, rather than of its links.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Condition {
     PowerCap,
@@ -114,7 +115,8 @@ impl Fault {
         self.gpus.is_empty() || self.gpus.contains(&gpu)
     }
 
-    /// One GPU stands for every pair that it is in; several, for the pairs among them.
+    /// A fault that names one GPU covers every pair that the GPU is in. A fault that names several
+    /// covers only the pairs among them.
     pub(super) fn covers_pair(&self, one: usize, other: usize) -> bool {
         match self.gpus[..] {
             [gpu] => gpu == one || gpu == other,

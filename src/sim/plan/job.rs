@@ -8,7 +8,7 @@ use super::place::MemoryPlace;
 use crate::sample::{NodeId, ProcessKind};
 use crate::units::{Bytes, Rate};
 
-/// The user that this process runs as.
+/// This process runs as this user, and so may signal only this user's jobs.
 pub const OWN_USER: &str = "demo";
 
 #[derive(Clone, Debug)]
@@ -24,16 +24,16 @@ pub struct JobPlan {
     pub memory: Bytes,
     pub growth: Rate,
     pub memory_cap: Bytes,
-    /// The node that holds its host memory.
+    /// The job's host memory is on this node.
     pub node: NodeId,
     pub utilization: u32,
     pub period: Period,
     pub traffic: Vec<JobTraffic>,
-    /// Whether it keeps running while this process uses CUDA.
+    /// A job that stays keeps running while this process uses CUDA, and any other gives way.
     pub stays: bool,
-    /// Whether NVML lists it.
+    /// A job that is not listed holds memory, but NVML leaves it out of the GPU's processes.
     pub listed: bool,
-    /// Whether procfs has it.
+    /// A job that is not alive is missing from procfs, although NVML may still list it.
     pub alive: bool,
 }
 
@@ -41,15 +41,15 @@ pub struct JobPlan {
 pub struct JobTraffic {
     pub from: MemoryPlace,
     pub to: MemoryPlace,
-    /// What it asks for; the links decide what it gets.
+    /// The job asks for this rate, and the links decide what it gets.
     pub rate: Rate,
-    /// The traffic is on for the first time, then off for the second.
+    /// The traffic is steady if this is `None`.
     pub burst: Option<(Duration, Duration)>,
     pub staged: bool,
 }
 
 impl JobPlan {
-    /// An idle process of our own user's, which holds no memory.
+    /// Makes a process of our own user's that does no work and holds no memory.
     pub fn idle(pid: u32, gpus: Vec<usize>, node: NodeId) -> Self {
         Self {
             gpus,

@@ -19,7 +19,7 @@ pub struct Plan {
     pub host: HostPlan,
     pub card: CardModel,
     pub count: usize,
-    /// The GPUs that CUDA shows, in its order.
+    /// CUDA shows only these GPUs, and numbers them in this order.
     pub cuda_order: Vec<usize>,
     pub pcie: Pcie,
     pub nvlink: Nvlink,
@@ -32,15 +32,16 @@ pub struct Plan {
 pub struct HostPlan {
     pub name: String,
     pub driver: String,
-    /// The first part of the driver's version, which decides what calls it has.
+    /// The branch is the first part of the driver's version, and decides which calls it has.
     pub branch: u32,
-    /// How long each NVML call holds the driver's lock, and how much longer for each field.
+    /// Each NVML call holds the driver's lock for this long, and for `field_time` longer with each
+    /// field that it reads.
     pub call_time: Duration,
     pub field_time: Duration,
     pub memory: Bytes,
     pub memory_limit: Option<Bytes>,
     pub nodes: u32,
-    /// The first so many nodes have CPUs.
+    /// This many nodes have CPUs, and they are numbered before the others.
     pub cpu_nodes: u32,
     pub virtual_machine: bool,
     pub iommu: bool,
@@ -49,7 +50,7 @@ pub struct HostPlan {
     pub wsl: bool,
     pub laptop: bool,
     pub confidential: bool,
-    /// What a quota shim gives as the size of each GPU's memory.
+    /// A quota shim reports this size for each GPU's memory, in place of the real one.
     pub memory_quota: Option<Bytes>,
     pub numa_binding: bool,
     pub jit: bool,
@@ -90,7 +91,8 @@ impl Plan {
         }
     }
 
-    /// The devices from the root port down to the GPU itself, as far as the system can see them.
+    /// Lists the devices from the root port down to the GPU itself. A VM sees at most an emulated
+    /// port above its GPU.
     pub fn pci_chain(&self, gpu: usize) -> Vec<String> {
         let pcie = &self.pcie;
         if self.host.virtual_machine {

@@ -8,12 +8,12 @@ pub struct Pcie {
     pub uplink: PcieLink,
     /// This is `None` where each GPU has a root port to itself.
     pub per_switch: Option<usize>,
-    /// Each GPU's nearest node.
+    /// The list gives the nearest node of each GPU.
     pub nodes: Vec<NodeId>,
     pub shared_host_bridge: bool,
-    /// What a VM's made-up root port claims.
+    /// A VM's emulated root port claims this link, whatever the real one is.
     pub emulated_bridge: Option<PcieLink>,
-    /// Whether the uplink is a USB4 tunnel, whose port claims Gen1 x1 whatever it carries.
+    /// The uplink may be a USB4 tunnel, whose port claims Gen1 x1 whatever it carries.
     pub tunnel: bool,
     /// This holds for the pairs that NVLink does not join.
     pub peer_access: PeerAccess,
@@ -24,7 +24,7 @@ pub struct Pcie {
 const PORTS_PER_DOMAIN: usize = 8;
 
 impl Pcie {
-    /// The number of the root port above a GPU.
+    /// Returns the number of the root port above a GPU, which the GPUs on one switch share.
     pub fn group(&self, gpu: usize) -> usize {
         gpu / self.per_switch.unwrap_or(1)
     }
@@ -34,7 +34,7 @@ impl Pcie {
         format!("{:04x}:{bus:02x}:{device:02x}.0", group / PORTS_PER_DOMAIN)
     }
 
-    /// The first root port of the host bridge that a GPU is under.
+    /// Identifies the host bridge that a GPU is under by the number of its first root port.
     pub(super) fn host_bridge(&self, gpu: usize) -> usize {
         let first = (0..gpu).find(|other| self.share_a_host_bridge(gpu, *other));
         self.group(first.unwrap_or(gpu))

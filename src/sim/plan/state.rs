@@ -11,7 +11,7 @@ impl Plan {
         self.faults.iter().filter(move |fault| fault.period.contains(now))
     }
 
-    /// A GPU's faults, including those that are over or have yet to begin.
+    /// Unlike `defects`, this includes the faults that are over or have yet to begin.
     pub fn faults_of(&self, gpu: usize) -> impl Iterator<Item = &Fault> {
         self.faults.iter().filter(move |fault| fault.covers(gpu))
     }
@@ -65,7 +65,7 @@ impl Plan {
         self.loss_code(gpu, now).is_some()
     }
 
-    /// The NVML error with which every call fails once the GPU is lost.
+    /// Returns the NVML error with which every call fails once the GPU is lost.
     pub fn loss_code(&self, gpu: usize, now: Moment) -> Option<u32> {
         self.defects(gpu, now).find_map(|defect| match defect {
             Defect::LostGpu { code } => Some(*code),
@@ -73,7 +73,8 @@ impl Plan {
         })
     }
 
-    /// The memory that programs can have on a GPU. Under MIG they all run in the first slice.
+    /// Returns the memory that programs can have on a GPU. Under MIG they all run in the first
+    /// slice.
     pub fn usable_memory(&self, gpu: usize) -> Bytes {
         self.slices(gpu).first().map_or(self.card.memory - self.card.reserved, |slice| slice.memory)
     }
@@ -93,7 +94,7 @@ impl Plan {
             .any(|defect| matches!(defect, Defect::LinksDown(links) if links.contains(&link)))
     }
 
-    /// The links of `gpu` that are up and lead toward `other`.
+    /// Lists the links of `gpu` that are up and lead to `other`, directly or through a switch.
     pub fn links_toward(&self, gpu: usize, other: usize, now: Moment) -> Vec<usize> {
         let ends = self.nvlink.ends[gpu].iter().enumerate();
         ends.filter(|(link, end)| end.may_lead_to(other) && self.link_is_up(gpu, *link, now))
@@ -117,7 +118,7 @@ impl Plan {
         }
     }
 
-    /// A GPU's own link under load.
+    /// Returns the link that a GPU has under load. An idle GPU may show a slower one.
     pub fn trained_link(&self, gpu: usize, now: Moment) -> PcieLink {
         self.defects(gpu, now).fold(self.best_link(), |link, defect| match defect {
             Defect::SlowLink(limit) => link.common(*limit),
@@ -125,7 +126,8 @@ impl Plan {
         })
     }
 
-    /// The link above a GPU's switch.
+    /// Returns the link above a GPU's switch. The switch's GPUs share it, so a narrow port on any
+    /// of them narrows it for all.
     pub fn trained_uplink(&self, gpu: usize, now: Moment) -> PcieLink {
         let beside = self.gpus().filter(|other| self.pcie.group(*other) == self.pcie.group(gpu));
         let defects = beside.flat_map(|other| self.defects(other, now));

@@ -15,14 +15,15 @@ const TICK_NANOS: u64 = 100_000_000;
 const TICKS_PER_STEP: u64 = 70;
 const STEPS_PER_CHECKPOINT: u64 = 4;
 
-/// One process of the run, on one GPU.
+/// A rank is one process of the run, and has one GPU to itself.
 pub struct TrainingRank {
     pub gpu: usize,
-    /// Where its gradients go, and the rate of the exchange at its height.
+    /// Its gradients take these routes, and reach these rates at the height of an exchange.
     partners: Vec<RouteDemand>,
 }
 
-/// A number from 0 to 1 that depends only on the arguments. Each use of noise has its own `series`.
+/// Returns a number from 0 to 1 that depends only on the arguments. Each use of noise has its own
+/// `series`, so that no two of them move together.
 fn noise(gpu: usize, series: u64, count: u64) -> f64 {
     (mix(mix(count) ^ (gpu as u64) << 8 ^ series) >> 11) as f64 / (1_u64 << 53) as f64
 }
@@ -36,7 +37,7 @@ fn hump(phase: f64, from: f64, to: f64) -> f64 {
 struct TrainingProgress {
     tick: u64,
     step: u64,
-    /// How far through the step, from 0 to 1.
+    /// The phase runs from 0 to 1 over each step.
     phase: f64,
 }
 
@@ -124,12 +125,12 @@ impl TrainingRank {
         );
     }
 
-    /// A factor near 1 that changes every other tick.
+    /// Returns a factor near 1 that changes every other tick, so that no chart is flat.
     fn jitter(&self, series: u64, progress: &TrainingProgress) -> f64 {
         0.88 + 0.12 * noise(self.gpu, series, progress.tick / 2)
     }
 
-    /// A factor that changes with each step.
+    /// Returns a factor that changes with each step, so that the steps differ in height.
     fn strength(&self, series: u64, progress: &TrainingProgress) -> f64 {
         0.6 + 0.4 * noise(self.gpu, series, progress.step)
     }

@@ -6,9 +6,9 @@ use crate::driver::Content;
 use crate::sim::plan::MemoryPlace;
 use crate::units::Bytes;
 
-/// Describes a run of bytes from its first on.
+/// A value describes a run of bytes from its first byte on.
 pub trait RunValue: Copy + PartialEq {
-    /// The same run, from `offset` on.
+    /// Returns the value that describes the same run from `offset` on.
     fn skip(self, _offset: Bytes) -> Self {
         self
     }
@@ -21,9 +21,10 @@ impl RunValue for Option<MemoryPlace> {}
 pub enum ContentTag {
     /// The bytes were never written, or follow no pattern.
     Junk,
-    /// `content`, less the first `phase` bytes of its first word.
+    /// The bytes are `content` without the first `phase` bytes of its first word, since a copy may
+    /// start in the middle of a word.
     Known { content: Content, phase: u64 },
-    /// The `link` kernel's chain, from `offset` on.
+    /// The bytes are the `link` kernel's chain, from `offset` on.
     Chain { nodes: u64, offset: Bytes },
 }
 
@@ -65,7 +66,7 @@ impl ContentTag {
         }
     }
 
-    /// The run's first eight bytes.
+    /// Returns the run's first eight bytes, if they are known.
     pub fn word(self) -> Option<[u8; 8]> {
         let Self::Known { content, phase } = self else { return None };
         let mut bytes = [0; 16];
@@ -73,7 +74,8 @@ impl ContentTag {
         bytes[Bytes(phase).as_usize()..].first_chunk().copied()
     }
 
-    /// Whether two runs of `length` are the same bytes. Short ones can be, under different tags.
+    /// Says whether two runs of `length` hold the same bytes. Runs of up to a word are compared by
+    /// their bytes, since different tags can agree for that long.
     pub fn equals(self, other: Self, length: Bytes) -> bool {
         match self.word().zip(other.word()) {
             Some((ours, theirs)) if length.0 <= 8 => {
@@ -85,14 +87,14 @@ impl ContentTag {
     }
 }
 
-/// A stretch of bytes that one value describes.
+/// A run is a stretch of bytes that one value describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ByteRun<T> {
     pub length: Bytes,
     pub value: T,
 }
 
-/// A value for every byte of a buffer. Each run lasts until the next one's offset.
+/// The map gives every byte of a buffer a value, since each run lasts until the next one's offset.
 pub struct Runs<T>(BTreeMap<Bytes, T>);
 
 impl<T: RunValue> Runs<T> {
@@ -104,7 +106,7 @@ impl<T: RunValue> Runs<T> {
         self.0.range(..=offset).next_back().map(|(start, run)| run.skip(offset - *start))
     }
 
-    /// The runs that make up a range.
+    /// Returns the runs that make up a range, cut to fit it.
     pub fn get(&self, offset: Bytes, size: Bytes) -> Vec<ByteRun<T>> {
         let mut runs = Vec::with_capacity(1);
         let Some(mut current) = self.at(offset).filter(|_| size.0 > 0) else { return runs };

@@ -10,9 +10,9 @@ use crate::sample::PeerAccess;
 use crate::sim::plan::{JobPlan, JobTraffic, MemoryPlace, Plan};
 use crate::units::{Bytes, Moment};
 
-/// This process's PID as the driver knows it.
+/// The driver knows this process by this PID, even when a PID namespace gives it another.
 pub const OWN_HOST_PID: u32 = 924_242;
-/// How long jobs that give way stay away, so that they do not return between two tests.
+/// Jobs that give way stay away for this long, so that they do not return between two tests.
 const TIME_AWAY: Duration = Duration::from_secs(3);
 
 struct JobEntry {
@@ -26,7 +26,7 @@ pub struct MemoryUser<'a> {
     pub per_process: Bytes,
 }
 
-/// What the jobs ask of the links, and when that next changes.
+/// The jobs' demands on the links hold until `next_change`.
 pub(super) struct JobDemands {
     pub demands: Vec<RouteDemand>,
     pub next_change: Moment,
@@ -35,9 +35,9 @@ pub(super) struct JobDemands {
 pub struct Jobs {
     pub own_pid: u32,
     pub signals: Vec<(u32, Termination)>,
-    /// The file's jobs, then the background's.
+    /// The file's jobs come before the background's, and so get their memory first.
     all: Vec<JobEntry>,
-    /// For each GPU, the positions in `all` of its jobs.
+    /// Each GPU has the positions in `all` of its jobs, so that a call need not search them all.
     by_gpu: Vec<Vec<usize>>,
     ended: BTreeSet<u32>,
     away_until: Moment,
@@ -111,7 +111,8 @@ impl Jobs {
         self.running(now).find(|job| job.pids.contains(&pid) && !self.ended.contains(&pid))
     }
 
-    /// The jobs on a GPU, each with the memory of one of its processes. Growth stops at `room`.
+    /// Lists the jobs on a GPU, each with the memory of one of its processes. All get their
+    /// starting memory before any grows, and growth stops when `room` is used up.
     pub fn holders(
         &self,
         gpu: usize,

@@ -20,7 +20,7 @@ pub enum BufferKind {
     Pageable,
 }
 
-/// The memory that a buffer uses up on a GPU.
+/// A buffer uses up this much of a GPU's memory, which is given back when the buffer goes.
 #[derive(Clone, Copy)]
 pub struct GpuCharge {
     pub gpu: usize,
@@ -32,7 +32,7 @@ pub struct RegisteredRange {
     pub context: Context,
 }
 
-/// Where a range lies in the buffer that holds it.
+/// A range starts at `offset` in the buffer that holds it.
 pub struct InBuffer<'a> {
     pub buffer: &'a mut SimBuffer,
     pub offset: Bytes,
@@ -41,14 +41,15 @@ pub struct InBuffer<'a> {
 pub struct SimBuffer {
     pub kind: BufferKind,
     pub size: Bytes,
-    /// The context that it goes with.
+    /// Destroying this context frees the buffer.
     pub context: Option<Context>,
     pub charge: Option<GpuCharge>,
     pub pages: Runs<Option<MemoryPlace>>,
-    /// The GPUs that were given access to a VMM mapping.
+    /// These GPUs were given access to the buffer, if it is a VMM mapping.
     pub allowed: Vec<usize>,
     tags: Runs<ContentTag>,
-    /// What peers believe they wrote, on a machine that loses their writes.
+    /// On a machine that loses peers' writes, the peers still read back what they wrote. That is
+    /// kept here, apart from what the buffer really holds.
     seen_by_peers: Option<Runs<ContentTag>>,
 }
 
@@ -81,7 +82,7 @@ impl SimBuffer {
         matches!(self.kind, BufferKind::Pinned | BufferKind::Pageable)
     }
 
-    /// Where most of the touched pages of a range are.
+    /// Returns the place of the longest run of touched pages in a range.
     pub fn place(&self, offset: Bytes, size: Bytes) -> Option<MemoryPlace> {
         let runs = self.pages.get(offset, size).into_iter().filter(|run| run.value.is_some());
         runs.max_by_key(|run| run.length)?.value
@@ -94,9 +95,9 @@ impl SimBuffer {
 
 pub struct ProcessMemory {
     pub buffers: BTreeMap<Address, SimBuffer>,
-    /// Page-locked ranges of pageable buffers.
+    /// These ranges of pageable buffers have been page-locked.
     pub registered: BTreeMap<Address, RegisteredRange>,
-    /// What this process holds on each GPU.
+    /// This process holds this much on each GPU.
     pub held: Vec<Bytes>,
     next: Address,
 }
@@ -218,7 +219,8 @@ impl ProcessMemory {
         }
     }
 
-    /// Runs the `read` kernel `times` over. Like the real one, it leaves out a last part of 16 bytes.
+    /// Runs the `read` kernel `times` over. Like the real one, it reads 16 bytes at a time and
+    /// leaves out any remainder.
     pub(super) fn sum(
         &mut self,
         to: Address,

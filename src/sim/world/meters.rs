@@ -8,10 +8,11 @@ use super::sharing::LinkFlow;
 use crate::sim::plan::{Plan, mix};
 use crate::units::{Bytes, Moment, Rate, whole};
 
-/// How often the hardware behind GPM publishes its counters.
+/// The hardware behind GPM publishes its counters this often.
 const REFRESH_NANOS: u64 = 100_000_000;
 
-/// One GPU's payload since the start. It can be off by what passes in a nanosecond, for each copy.
+/// These totals are one GPU's payload since the start. Each copy can put them off by what passes in
+/// a nanosecond, since its end is rounded to one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moved {
     pub host_in: Bytes,
@@ -25,11 +26,12 @@ pub struct Moved {
 struct MeterState {
     total: f64,
     rate: Rate,
-    /// The total at the last refresh.
+    /// GPM shows this total, which dates from its last refresh.
     published: f64,
-    /// The total at the last whole second.
+    /// A slow counter shows this total, which dates from the last whole second.
     at_last_second: f64,
-    /// What the driver's counter shows on top of the total.
+    /// The driver's counter shows this on top of the total, since it does not start at zero and can
+    /// be reset.
     offset: f64,
 }
 
@@ -41,11 +43,11 @@ impl MeterState {
 
 pub struct Meters {
     states: Vec<Vec<MeterState>>,
-    /// When the totals were last brought up to date.
+    /// The totals were last brought up to date at this moment, and no rate has changed since.
     settled: Moment,
 }
 
-/// A GPU's totals at the last refresh, indexed by [`Meter::index`].
+/// GPM sees a GPU's totals as they were at the last refresh. They are indexed by [`Meter::index`].
 pub struct PublishedTotals {
     pub refreshed: Moment,
     pub totals: Vec<f64>,
@@ -100,12 +102,12 @@ impl Meters {
         self.states[gpu][meter.index()].after(now.since(self.settled))
     }
 
-    /// The total since the driver's counters were last reset.
+    /// Returns what the driver's counter shows, which is the total since it was last reset.
     pub fn counted(&self, gpu: usize, meter: Meter, now: Moment) -> f64 {
         self.total(gpu, meter, now) + self.states[gpu][meter.index()].offset
     }
 
-    /// The same for a counter that the driver refreshes only at each whole second.
+    /// Returns what a counter shows if the driver refreshes it only at each whole second.
     pub fn counted_at_last_second(&self, gpu: usize, meter: Meter, now: Moment) -> f64 {
         let state = &self.states[gpu][meter.index()];
         if last_second(now) > self.settled {

@@ -11,7 +11,7 @@ use crate::units::{Moment, Rate};
 /// Each direction's acknowledgements and read requests take room from the other, so that a link
 /// which carries 55 GB/s one way carries 103 both ways.
 const DUPLEX_SHARE: f64 = 103.0 / 110.0;
-/// What the best kernel gets of the memory's peak.
+/// The best kernel reaches this share of the memory's peak rate.
 const VRAM_SHARE: f64 = 0.88;
 const UNLIMITED: Rate = Rate(f64::INFINITY);
 
@@ -33,9 +33,9 @@ pub enum TransferRoute {
         from: usize,
         to: usize,
     },
-    /// A copy within one GPU, which reads and writes each byte.
+    /// A copy within one GPU reads and writes each byte, so it loads the memory twice.
     Local(usize),
-    /// Reads alone, or writes alone.
+    /// The work only reads or only writes, so it loads the memory once.
     Vram(usize),
     /// The transfer crosses none of the GPUs' links.
     Nowhere,
@@ -54,14 +54,14 @@ impl TransferRoute {
     }
 }
 
-/// The rate at which a job would use a route if nothing held it back.
+/// A job would use the route at this rate if nothing held it back.
 #[derive(Clone, Copy)]
 pub struct RouteDemand {
     pub route: TransferRoute,
     pub rate: Rate,
 }
 
-/// Something with a capacity that flows share.
+/// A bottleneck is anything with a capacity that flows share.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Bottleneck {
     Slot(usize),
@@ -75,7 +75,7 @@ enum Bottleneck {
     PairFault(usize, usize),
 }
 
-/// A direction, as seen from the GPU.
+/// The directions are named as the GPU sees them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum WayAtGpu {
     In,
@@ -83,7 +83,7 @@ enum WayAtGpu {
     Both,
 }
 
-/// One direction of something with a capacity.
+/// Each direction of a bottleneck has a capacity of its own.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct CapacityKey {
     limit: Bottleneck,
@@ -91,16 +91,16 @@ struct CapacityKey {
 }
 
 pub struct PathLimit {
-    /// The index into the network's capacities.
+    /// The index points into [`Network::capacities`].
     pub index: usize,
-    /// The bytes that it carries for each byte of payload.
+    /// The bottleneck carries this many bytes for each byte of payload.
     pub weight: f64,
 }
 
 pub struct PathMeter {
     pub gpu: usize,
     pub meter: Meter,
-    /// The bytes that it sees for each byte of payload.
+    /// The meter sees this many bytes for each byte of payload.
     pub weight: f64,
 }
 
@@ -108,11 +108,11 @@ pub struct PathMeter {
 pub struct LinkPath {
     pub limits: Vec<PathLimit>,
     pub meters: Vec<PathMeter>,
-    /// The rate with no other traffic.
+    /// A flow reaches this rate when there is no other traffic.
     pub alone: Rate,
 }
 
-/// The links as they are from one change of the faults to the next.
+/// A network holds only until the faults next change, so it can keep each path that it works out.
 pub struct Network {
     plan: Arc<Plan>,
     as_of: Moment,
@@ -121,7 +121,7 @@ pub struct Network {
     paths: BTreeMap<TransferRoute, Arc<LinkPath>>,
 }
 
-/// What a large pinned copy reaches.
+/// Returns the rate of a large pinned copy, which packet overhead keeps below the link's ceiling.
 fn payload_rate(link: PcieLink) -> Rate {
     let efficiency = match link.generation {
         ..=3 => 0.795,
@@ -221,7 +221,7 @@ impl PathBuilder<'_> {
         self.path.meters.push(PathMeter { gpu, meter: Meter::Vram, weight: 1.0 });
     }
 
-    /// The GPU's own link toward the host, and its memory.
+    /// Adds the GPU's own link toward the host, and the memory that the bytes come from or go to.
     fn add_slot(&mut self, gpu: usize, way: WayAtGpu) {
         let pcie = payload_rate(self.plan.trained_link(gpu, self.now));
         self.add_duplex(

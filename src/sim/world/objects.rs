@@ -63,7 +63,7 @@ pub struct CudaObjects {
     pub pools: BTreeMap<Pool, PoolState>,
     pub physical: BTreeMap<Physical, PhysicalState>,
     pub reservations: BTreeMap<Address, Bytes>,
-    /// What went only because its context did.
+    /// These objects went only because their context did, so they still count as leaks.
     pub(super) abandoned: Vec<String>,
     handles: u64,
 }

@@ -10,16 +10,16 @@ use crate::driver::Address;
 use crate::driver::cuda::{Context, CudaError, Event, Stream};
 use crate::units::{Bytes, Moment, Rate, whole};
 
-/// What one copy or kernel asks of the links.
+/// This describes what one copy or kernel asks of the links.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LinkWork {
     pub route: TransferRoute,
     pub size: Bytes,
     /// This time is spent whatever the size.
     pub fixed: Duration,
-    /// The part of the path's rate that this kind of work can reach.
+    /// This kind of work can reach only this share of the path's rate.
     pub share: f64,
-    /// A limit that is not the links', such as the CPU's copying.
+    /// Something other than the links, such as the CPU's copying, holds the work to this rate.
     pub most: Rate,
 }
 
@@ -36,7 +36,7 @@ impl LinkWork {
     }
 }
 
-/// What a step does when it ends.
+/// A step takes effect only when it ends, so a caller that reads too early finds the old bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StepEffect {
     Nothing,
@@ -74,7 +74,7 @@ pub(super) struct QueuedStep {
 
 pub(super) struct RunningStep {
     pub flow: LinkFlow,
-    /// The bytes that were left at `since`.
+    /// This many bytes were left at `since`.
     pub left: f64,
     pub since: Moment,
 }
@@ -123,7 +123,7 @@ impl StreamQueue {
         !self.steps.is_empty()
     }
 
-    /// Whether queued work reads or writes the range.
+    /// Says whether any queued work has an address in the range.
     pub fn uses(&self, start: Address, size: Bytes) -> bool {
         let range = start..start + size;
         self.steps.iter().any(|step| match step.effect {

@@ -7,7 +7,7 @@ use crate::units::Rate;
 
 pub struct LinkFlow {
     pub path: Arc<LinkPath>,
-    /// The most that it would take if the links had no limit.
+    /// The flow would take this much if the links had no limit.
     pub wants: Rate,
     pub gets: Rate,
 }
@@ -41,7 +41,7 @@ pub fn share(flows: &mut [&mut LinkFlow], capacities: &[Rate]) {
     }
 }
 
-/// What each flow would get if the room on each of its links were divided evenly.
+/// Returns what each flow would get if the room on each of its links were divided evenly.
 fn fair_shares(flows: &[&mut LinkFlow], room: &[f64]) -> Vec<f64> {
     let mut users = vec![0.0; room.len()];
     for limit in flows.iter().flat_map(|flow| &flow.path.limits) {

@@ -16,7 +16,7 @@ use crate::sample::NodeId;
 use crate::sim::plan::Plan;
 use crate::units::Moment;
 
-/// What the system and CUDA keep for each thread.
+/// The system and CUDA keep these settings for each thread.
 #[derive(Default)]
 pub struct ThreadState {
     pub context: Option<Context>,
@@ -32,12 +32,14 @@ pub struct World {
     pub objects: CudaObjects,
     pub jobs: Jobs,
     pub streams: BTreeMap<Stream, StreamQueue>,
-    /// By GPU, how many Xids of each of its faults were delivered or came before anyone listened.
+    /// For each fault of each GPU, this counts the Xids that were delivered or that came before
+    /// anyone listened.
     pub xids_seen: BTreeMap<usize, Vec<u64>>,
     threads: HashMap<ThreadId, ThreadState>,
     pub(super) network: Network,
     pub(super) job_flows: Vec<LinkFlow>,
-    /// Whether the flows have changed since the links were last shared out.
+    /// This is set when the flows change, so that many changes cost only one sharing out of the
+    /// links.
     pub(super) needs_sharing_out: bool,
     pub(super) next_finish: Moment,
     pub(super) next_job_change: Moment,
@@ -69,7 +71,7 @@ impl World {
         self.threads.entry(thread::current().id()).or_default()
     }
 
-    /// The node that the calling thread's new pages come from.
+    /// Returns the node that the calling thread's new pages come from.
     pub fn home_node(&mut self) -> NodeId {
         let thread = self.thread();
         thread.memory_node.unwrap_or(thread.cpu_node)

@@ -62,7 +62,7 @@ impl World {
             let mut flow = work.flow(&mut self.network);
             let left = work.size.as_f64() * step.times as f64;
             match queue.flow() {
-                // More of the same changes nobody's share.
+                // A flow with the same path and demand as the last changes nobody's share.
                 Some(old) if Arc::ptr_eq(&old.path, &flow.path) && old.wants == flow.wants => {
                     flow.gets = old.gets;
                 }
@@ -149,14 +149,15 @@ impl World {
         self.needs_sharing_out = true;
     }
 
-    /// When to look again at the busy streams that `pending` picks. `None` if there are none.
+    /// Returns when to look again at the busy streams that `pending` picks, or `None` if there are
+    /// none.
     pub fn next_check(&self, pending: impl Fn(&StreamQueue) -> bool) -> Option<Moment> {
         let queue = self.streams.values().find(|queue| queue.is_busy() && pending(queue))?;
         let running = queue.running.as_ref()?;
         if queue.due == Moment::NEVER {
             return Some(self.next_fault_edge);
         }
-        // It ends sooner if other flows end, but never sooner than it would alone.
+        // The step ends sooner if other flows end, but never sooner than it would alone.
         let soonest = running.end_at(running.flow.wants).max(self.next_event());
         Some(soonest.min(queue.due).min(self.next_fault_edge))
     }

@@ -38,7 +38,7 @@ impl World {
         self.now = self.now.max(to);
     }
 
-    /// Has the jobs' traffic worked out afresh.
+    /// Makes the next `advance` work out the jobs' traffic afresh.
     pub fn jobs_changed(&mut self) {
         self.next_job_change = self.now;
     }

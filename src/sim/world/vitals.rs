@@ -8,7 +8,7 @@ use crate::sim::plan::Defect;
 use crate::units::{Bytes, Rate};
 
 impl World {
-    /// Memory that no other job can have: ours, and what the driver has lost track of.
+    /// Returns the memory that no other job can have: ours, and what the driver has lost track of.
     fn set_aside(&self, gpu: usize) -> Bytes {
         let orphaned = self.plan.defects(gpu, self.now).map(|defect| match defect {
             Defect::OrphanMemory(size) => *size,
@@ -17,7 +17,7 @@ impl World {
         orphaned.sum::<Bytes>() + self.memory.held[gpu]
     }
 
-    /// The jobs on a GPU, each with the memory of one of its processes.
+    /// Lists the jobs on a GPU, each with the memory of one of its processes.
     pub fn holders(&self, gpu: usize) -> Vec<MemoryUser<'_>> {
         let room = self.plan.usable_memory(gpu) - self.set_aside(gpu);
         self.jobs.holders(gpu, room, &self.plan, self.now)
@@ -35,7 +35,8 @@ impl World {
         self.plan.usable_memory(gpu) - self.used_memory(gpu)
     }
 
-    /// What the rest of the system uses of the host's memory, and of the cgroup's limit.
+    /// Returns how much is in use of a total, such as the host's memory or the cgroup's limit. The
+    /// rest of the system takes a sixteenth of it, and our buffers come on top.
     pub fn host_memory_used(&self, of: Bytes) -> Bytes {
         Bytes(of.0 / 16) + self.memory.on_host()
     }
@@ -51,7 +52,7 @@ impl World {
         if ours { 100 } else { self.jobs.utilization(gpu, self.now) }
     }
 
-    /// How hard the GPU works, from 0 to 1, for its power and temperature.
+    /// Returns how hard the GPU works, from 0 to 1. Its power and temperature follow from that.
     pub fn effort(&self, gpu: usize) -> f64 {
         let vram = self.meters.rate(gpu, Meter::Vram) / self.plan.card.vram_peak();
         0.003 * f64::from(self.utilization(gpu)) + 0.7 * vram
