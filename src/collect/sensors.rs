@@ -66,7 +66,7 @@ pub fn mig_slices(gpu: &GpuHandle) -> Vec<MigSlice> {
     let slots = gpu.bounded(Quantity::MaxMigDevices, 64).unwrap_or(0);
     (0..slots)
         .filter_map(|slot| gpu.call("MIG device", |nvml, gpu| nvml.mig_device(gpu, slot)).ok())
-        .map(|(name, memory)| MigSlice { name: name.into(), memory: checked_memory(memory) })
+        .map(|slice| MigSlice { name: slice.name.into(), memory: checked_memory(slice.memory) })
         .collect()
 }
 

@@ -57,7 +57,7 @@ fn write_subcommand(page: &mut Vec<u8>, subcommand: &clap::Command) -> io::Resul
 pub fn list_machines() -> Result<u8> {
     let machines = builtin_machines();
     let lines: String =
-        machines.iter().map(|(name, description)| list_line(name, description)).collect();
+        machines.iter().map(|machine| list_line(machine.name, &machine.description)).collect();
     print(lines.as_bytes())
 }
 

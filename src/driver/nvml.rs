@@ -239,6 +239,13 @@ pub struct RawFabric {
     pub health_summary: u32,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RawMigDevice {
+    pub name: String,
+    /// The memory takes a call of its own, which can fail although the name is known.
+    pub memory: NvmlResult<RawMemory>,
+}
+
 /// A sample is opaque: only the implementation that took it can read it.
 pub type GpmSample = Box<dyn Any + Send>;
 
@@ -267,7 +274,7 @@ pub trait Nvml: Send + Sync {
     ) -> NvmlResult<Vec<NvmlResult<f64>>>;
     fn fabric(&self, gpu: GpuId) -> NvmlResult<RawFabric>;
     /// Fails with `NOT_FOUND` if `slot` is empty.
-    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<(String, NvmlResult<RawMemory>)>;
+    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<RawMigDevice>;
     /// Returns the next Xid since the first call for this GPU. It never waits, and fails with
     /// `TIMEOUT` if there is none.
     fn next_xid(&self, gpu: GpuId) -> NvmlResult<u64>;

@@ -44,7 +44,7 @@ fn used_memory(nvml: &dyn Nvml, gpu: GpuId) -> Option<Bytes> {
     nvml.memory(gpu).ok().and_then(used_if_plausible).or_else(|| {
         let slots = nvml.quantity(gpu, Quantity::MaxMigDevices).ok()?.min(MOST_MIG_SLICES);
         let slices = (0..slots).filter_map(|slot| nvml.mig_device(gpu, slot).ok());
-        slices.filter_map(|(_, memory)| used_if_plausible(memory.ok()?)).max()
+        slices.filter_map(|slice| used_if_plausible(slice.memory.ok()?)).max()
     })
 }
 

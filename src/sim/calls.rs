@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::driver::Address;
 use crate::driver::cuda::{Context, Event, Module, Physical, Pool, Stream};
-use crate::driver::nvml::{GpmSample, RawFabric, RawMemory, RawProcess};
+use crate::driver::nvml::{GpmSample, RawFabric, RawMemory, RawMigDevice, RawProcess};
 use crate::sample::{NodeId, PoolUse};
 use crate::units::Bytes;
 
@@ -111,8 +111,8 @@ impl<T: Answer, E> Answer for Result<T, E> {
     }
 }
 
-impl<A: Answer, B: Answer> Answer for (A, B) {
+impl Answer for RawMigDevice {
     fn absurd(self) -> Self {
-        (self.0.absurd(), self.1.absurd())
+        Self { name: self.name.absurd(), memory: self.memory.absurd() }
     }
 }

@@ -18,9 +18,9 @@ mod world;
 
 pub use calls::Injected;
 pub use clock::VirtualClock;
-pub use file::{DEFAULT_MACHINE, MachineFile, builtin_machines};
+pub use file::{BuiltinMachine, DEFAULT_MACHINE, MachineFile, builtin_machines};
 pub use host::HostFile;
 pub use nvml::Overlaps;
 pub use run_down::RunDown;
 pub use simulator::Simulator;
-pub use world::{ByteRun, Moved};
+pub use world::{ByteRun, Moved, SentSignal};

@@ -9,8 +9,8 @@ use super::file::MachineFile;
 use super::host::{self, HostFile, HostTree, SimHost};
 use super::nvml::{Concurrency, Overlaps, SimNvml};
 use super::shared::SharedMachine;
-use super::world::{ByteRun, Moved};
-use crate::driver::{Address, Content, Drivers, Termination};
+use super::world::{ByteRun, Moved, SentSignal};
+use crate::driver::{Address, Content, Drivers};
 use crate::runtime::Clock;
 use crate::units::Bytes;
 
@@ -65,7 +65,7 @@ impl Simulator {
     }
 
     /// Lists the signals that reached a process. One that was refused is left out.
-    pub fn signals(&self) -> Vec<(u32, Termination)> {
+    pub fn signals(&self) -> Vec<SentSignal> {
         self.machine.world().jobs.signals.clone()
     }
 

@@ -17,7 +17,10 @@ const DESKTOP: &str = "[[job]]\nkind = 'graphics'\nmemory = '200MiB'\nstays = tr
 const JOB: &str = "[[job]]\nmemory = '2GiB'\nutilization = 90\nstays = true\n";
 
 fn machines_that_copy() -> impl Iterator<Item = &'static str> {
-    builtin_machines().into_iter().map(|(name, _)| name).filter(|name| !CANNOT_COPY.contains(name))
+    builtin_machines()
+        .into_iter()
+        .map(|machine| machine.name)
+        .filter(|name| !CANNOT_COPY.contains(name))
 }
 
 fn verdict_of_stat(machine: &str, spec: &str) -> Option<Verdict> {

@@ -5,7 +5,7 @@ use gpulinktop::sample::{
     Basis, Experiment, FailureKind, Focus, GpuId, Keyword, Measurement, Route, Verdict,
 };
 use gpulinktop::session::Options;
-use gpulinktop::sim::builtin_machines;
+use gpulinktop::sim::{BuiltinMachine, builtin_machines};
 
 use crate::simulation::{Simulation, assert_near, based, quiet};
 
@@ -26,7 +26,7 @@ fn every_experiment_runs_clean_on_every_healthy_machine() {
             .copied()
             .filter(|experiment| ![Experiment::Sizes, Experiment::Latency].contains(experiment))
     };
-    for (name, _) in builtin_machines().into_iter().take(11) {
+    for BuiltinMachine { name, .. } in builtin_machines().into_iter().take(11) {
         let gpus = if ["gh200", "h100-vm"].contains(&name) { "0" } else { "0-1" }.parse().unwrap();
         let mut simulation = Simulation::with(
             &based(name, ""),

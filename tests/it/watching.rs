@@ -7,6 +7,7 @@ use gpulinktop::driver::Termination;
 use gpulinktop::runtime::Signal;
 use gpulinktop::sample::{EventKind, GpuStatus, Missing, Source, TrafficSource};
 use gpulinktop::session::{Options, Session};
+use gpulinktop::sim::SentSignal;
 use gpulinktop::source::LocalMachine;
 use gpulinktop::units::{Bytes, Rate};
 
@@ -250,7 +251,10 @@ fn a_signal_goes_only_to_a_certain_process_on_a_live_machine() {
         );
         sim.signals()
     };
-    assert_eq!(signals("", Source::Live, false, false), [(500, Termination::Term)]);
+    assert_eq!(
+        signals("", Source::Live, false, false),
+        [SentSignal { pid: 500, how: Termination::Term }]
+    );
     assert_eq!(signals("", Source::Live, false, true), []);
     assert_eq!(signals("", Source::Live, true, false), []);
     assert_eq!(signals("", Source::Demo, false, false), []);

@@ -60,7 +60,7 @@ impl Device {
     fn name(self) -> NvmlResult<String> {
         let DeviceParts { gpu, mig_slot } = self.parts()?;
         let Some(slot) = mig_slot else { return self.label(Label::Name) };
-        nvml()?.mig_device(gpu, slot).map(|(name, _)| name)
+        nvml()?.mig_device(gpu, slot).map(|slice| slice.name)
     }
 
     fn get(self, which: Quantity) -> NvmlResult<u32> {
@@ -74,7 +74,7 @@ impl Device {
     fn memory(self) -> NvmlResult<RawMemory> {
         let DeviceParts { gpu, mig_slot } = self.parts()?;
         let Some(slot) = mig_slot else { return nvml()?.memory(gpu) };
-        nvml()?.mig_device(gpu, slot).and_then(|(_, memory)| memory)
+        nvml()?.mig_device(gpu, slot).and_then(|slice| slice.memory)
     }
 }
 

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::nvml_raw::{self as raw, XidEventSet};
 use crate::driver::Nvml;
 use crate::driver::nvml::{
-    FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory, RawProcess,
+    FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory,
+    RawMigDevice, RawProcess,
 };
 use crate::sample::{GpuId, ProcessKind};
 
@@ -156,9 +157,9 @@ impl Nvml for RealNvml {
         raw::fabric(self.device(gpu)?)
     }
 
-    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<(String, NvmlResult<RawMemory>)> {
+    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<RawMigDevice> {
         let slice = raw::mig_device(self.device(gpu)?, slot)?;
-        Ok((slice.name()?, raw::memory(&slice)))
+        Ok(RawMigDevice { name: slice.name()?, memory: raw::memory(&slice) })
     }
 
     fn next_xid(&self, gpu: GpuId) -> NvmlResult<u64> {

@@ -151,7 +151,7 @@ impl World {
         let number = self.objects.new_handle();
         let found = self.objects.events.get_mut(&event).filter(|entry| entry.context == context);
         found.ok_or(CudaError::INVALID_HANDLE)?.state = EventState::Pending(number);
-        self.enqueue(stream, None, StepEffect::Record(event, number));
+        self.enqueue(stream, None, StepEffect::Record { event, number });
         Ok(())
     }
 

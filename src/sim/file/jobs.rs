@@ -115,7 +115,7 @@ fn traffic(
         from: from.gpu().map_or(host, MemoryPlace::Gpu),
         to: to.gpu().map_or(host, MemoryPlace::Gpu),
         rate,
-        burst: burst.map(|Parsed(burst)| (burst.on, burst.off)),
+        burst: burst.map(|Parsed(burst)| burst),
         staged,
     })
 }

@@ -64,9 +64,17 @@ impl MachineFile {
     }
 }
 
+pub struct BuiltinMachine {
+    pub name: &'static str,
+    pub description: String,
+}
+
 /// The healthy machines come first.
-pub fn builtin_machines() -> Vec<(&'static str, String)> {
-    BUILTIN_FILES.iter().map(|file| (file.name, description_in(file.text))).collect()
+pub fn builtin_machines() -> Vec<BuiltinMachine> {
+    BUILTIN_FILES
+        .iter()
+        .map(|file| BuiltinMachine { name: file.name, description: description_in(file.text) })
+        .collect()
 }
 
 fn description_in(text: &str) -> String {

@@ -13,7 +13,7 @@ use crate::sim::calls::Answer;
 use crate::sim::cuda::costs::FIRST_TOUCH;
 use crate::sim::plan::{MemoryPlace, OWN_USER, StartFailure};
 use crate::sim::shared::SharedMachine;
-use crate::sim::world::{BufferKind, ContentTag, InBuffer, SimBuffer};
+use crate::sim::world::{BufferKind, ContentTag, InBuffer, SentSignal, SimBuffer};
 use crate::units::{Bytes, Rate, narrow};
 
 /// One core reaches these rates.
@@ -225,7 +225,7 @@ impl Host for SimHost {
             if process.user != OWN_USER {
                 return Err(errno(libc::EPERM));
             }
-            world.jobs.signals.push((pid, how));
+            world.jobs.signals.push(SentSignal { pid, how });
             if !world.plan.host.pid_namespace {
                 world.jobs.end(pid, &world.plan, world.now);
                 world.jobs_changed();

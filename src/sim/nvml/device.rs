@@ -2,7 +2,7 @@
 
 use super::support::supported;
 use crate::driver::nvml::{
-    Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory, RawProcess,
+    Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory, RawMigDevice, RawProcess,
 };
 use crate::sample::{Closeness, GpuId, PeerAccess, ProcessKind};
 use crate::sim::plan::{Condition, Defect, End, FarEndNames, Fault, Pcie};
@@ -192,18 +192,15 @@ impl World {
         Ok(RawMemory { total: total.0, used: used.min(total).0, reserved: None })
     }
 
-    pub(super) fn mig_device(
-        &self,
-        gpu: usize,
-        slot: u32,
-    ) -> NvmlResult<(String, NvmlResult<RawMemory>)> {
+    pub(super) fn mig_device(&self, gpu: usize, slot: u32) -> NvmlResult<RawMigDevice> {
         supported(!self.plan.slices(gpu).is_empty())?;
         let absent =
             if slot < MIG_SLOTS { NvmlError::NOT_FOUND } else { NvmlError::INVALID_ARGUMENT };
         let slice = self.plan.slices(gpu).get(slot as usize).ok_or(absent)?;
         let used = if slot == 0 { self.used_memory(gpu) } else { Bytes::ZERO };
         let name = format!("{} MIG {}", self.plan.card.name, slice.profile);
-        Ok((name, Ok(self.in_memory_format(slice.memory, used, Bytes::ZERO))))
+        let memory = self.in_memory_format(slice.memory, used, Bytes::ZERO);
+        Ok(RawMigDevice { name, memory: Ok(memory) })
     }
 
     pub(super) fn processes(&self, gpu: usize, kind: ProcessKind) -> Vec<RawProcess> {

@@ -8,7 +8,8 @@ use super::support::supported;
 use super::{counters, gpm};
 use crate::driver::Nvml;
 use crate::driver::nvml::{
-    FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory, RawProcess,
+    FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory,
+    RawMigDevice, RawProcess,
 };
 use crate::sample::{GpuId, ProcessKind};
 use crate::sim::calls::Answer;
@@ -249,7 +250,7 @@ impl Nvml for SimNvml {
         self.call_on_gpu("nvmlDeviceGetGpuFabricInfo", gpu, World::fabric)
     }
 
-    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<(String, NvmlResult<RawMemory>)> {
+    fn mig_device(&self, gpu: GpuId, slot: u32) -> NvmlResult<RawMigDevice> {
         self.call_on_gpu("nvmlDeviceGetMigDeviceHandleByIndex", gpu, |world, gpu| {
             world.mig_device(gpu, slot)
         })

@@ -1,11 +1,11 @@
 //! Other programs on the machine.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use super::fault::Period;
 use super::place::MemoryPlace;
 use crate::sample::{NodeId, ProcessKind};
+use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
 
 /// This process runs as this user, and so may signal only this user's jobs.
@@ -44,7 +44,7 @@ pub struct JobTraffic {
     /// The job asks for this rate, and the links decide what it gets.
     pub rate: Rate,
     /// The traffic is steady if this is `None`.
-    pub burst: Option<(Duration, Duration)>,
+    pub burst: Option<Burst>,
     pub staged: bool,
 }
 

@@ -8,6 +8,7 @@ use super::network::{RouteDemand, TransferRoute};
 use crate::driver::Termination;
 use crate::sample::PeerAccess;
 use crate::sim::plan::{JobPlan, JobTraffic, MemoryPlace, Plan};
+use crate::spec::Burst;
 use crate::units::{Bytes, Moment};
 
 /// The driver knows this process by this PID, even when a PID namespace gives it another.
@@ -32,9 +33,15 @@ pub(super) struct JobDemands {
     pub next_change: Moment,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SentSignal {
+    pub pid: u32,
+    pub how: Termination,
+}
+
 pub struct Jobs {
     pub own_pid: u32,
-    pub signals: Vec<(u32, Termination)>,
+    pub signals: Vec<SentSignal>,
     /// The file's jobs come before the background's, and so get their memory first.
     all: Vec<JobEntry>,
     /// Each GPU has the positions in `all` of its jobs, so that a call need not search them all.
@@ -188,7 +195,7 @@ struct BurstState {
 }
 
 fn burst_state(traffic: &JobTraffic, start: Moment, now: Moment) -> BurstState {
-    let Some((on, off)) = traffic.burst else {
+    let Some(Burst { on, off }) = traffic.burst else {
         return BurstState { is_on: true, until: Moment::NEVER };
     };
     let cycle = Moment::START + on + off;

@@ -17,7 +17,7 @@ mod timeline;
 mod vitals;
 
 pub use contents::{ByteRun, ContentTag};
-pub use jobs::{MemoryUser, OWN_HOST_PID};
+pub use jobs::{MemoryUser, OWN_HOST_PID, SentSignal};
 pub use memory::{BufferKind, GpuCharge, InBuffer, RegisteredRange, SimBuffer};
 pub use meter::Meter;
 pub use meters::{Moved, PublishedTotals};

@@ -71,8 +71,8 @@ enum Bottleneck {
     Staging(usize),
     Vram(usize),
     SwitchLinks(usize),
-    PairLinks(usize, usize),
-    PairFault(usize, usize),
+    PairLinks { gpu: usize, other: usize },
+    PairFault { from: usize, to: usize },
 }
 
 /// The directions are named as the GPU sees them.
@@ -284,7 +284,7 @@ impl PathBuilder<'_> {
             }
         }
         if most.0.is_finite() {
-            self.add_limit(Bottleneck::PairFault(from, to), WayAtGpu::Out, most);
+            self.add_limit(Bottleneck::PairFault { from, to }, WayAtGpu::Out, most);
         }
         if plan.nvlink_joins(from, to, self.now) {
             self.add_nvlink(from, to, WayAtGpu::Out);
@@ -304,8 +304,11 @@ impl PathBuilder<'_> {
         let links = self.plan.links_toward(gpu, other, self.now);
         let count = links.len() as f64;
         let switched = self.plan.nvlink.switches > 0;
-        let limit =
-            if switched { Bottleneck::SwitchLinks(gpu) } else { Bottleneck::PairLinks(gpu, other) };
+        let limit = if switched {
+            Bottleneck::SwitchLinks(gpu)
+        } else {
+            Bottleneck::PairLinks { gpu, other }
+        };
         self.add_limit(limit, way, self.plan.card.link_rate * count);
         let meter = if way == WayAtGpu::In { Meter::LinkIn } else { Meter::LinkOut };
         self.path.meters.extend(links.into_iter().map(|link| PathMeter {

@@ -61,7 +61,10 @@ pub enum StepEffect {
         steps: u64,
     },
     /// The number tells this record of the event from later ones.
-    Record(Event, u64),
+    Record {
+        event: Event,
+        number: u64,
+    },
     Fail(CudaError),
 }
 
@@ -133,7 +136,7 @@ impl StreamQueue {
                 range.contains(&one) || range.contains(&other)
             }
             StepEffect::Write { to, .. } => range.contains(&to),
-            StepEffect::Nothing | StepEffect::Record(..) | StepEffect::Fail(_) => false,
+            StepEffect::Nothing | StepEffect::Record { .. } | StepEffect::Fail(_) => false,
         })
     }
 

@@ -121,7 +121,7 @@ impl World {
                     self.poison(CudaError::ILLEGAL_ADDRESS);
                 }
             }
-            StepEffect::Record(event, number) => self.complete_event(event, number),
+            StepEffect::Record { event, number } => self.complete_event(event, number),
             StepEffect::Fail(error) => self.poison(error),
         }
     }

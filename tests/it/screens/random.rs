@@ -78,7 +78,7 @@ fn assert_sound(screen: &Buffer, theme: Theme) {
 
 #[test]
 fn no_input_or_size_breaks_a_screen_or_hides_that_it_is_simulated() {
-    let names = builtin_machines().into_iter().map(|(name, _)| name);
+    let names = builtin_machines().into_iter().map(|machine| machine.name);
     let machines = names.filter(|name| *name != "driver-mismatch");
     let sessions = vec((gestures(), window_sizes()), STEPS);
     for (machine, theme) in machines.zip([COLOR, PLAIN].into_iter().cycle()) {

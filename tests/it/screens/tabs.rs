@@ -2,6 +2,7 @@
 
 use gpulinktop::driver::Termination;
 use gpulinktop::sample::Source;
+use gpulinktop::sim::SentSignal;
 use gpulinktop::terminal::encode;
 use gpulinktop::ui::Input;
 use ratatui::style::Modifier;
@@ -58,7 +59,10 @@ fn a_signal_needs_a_live_machine_and_a_yes() {
     let mut desk = Desk::with(JOBS, Setup { source: Source::Live, ..Setup::default() });
     desk.keys("3jK").shows("Send SIGKILL to process 501 of demo?").keys("n").wait(1.0);
     assert_eq!(desk.simulator.signals(), []);
-    assert_eq!(desk.keys("ty").wait(1.0).simulator.signals(), [(501, Termination::Term)]);
+    assert_eq!(
+        desk.keys("ty").wait(1.0).simulator.signals(),
+        [SentSignal { pid: 501, how: Termination::Term }]
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ use gpulinktop::driver::cuda::{CopyKind, CudaError, Transfer};
 use gpulinktop::driver::nvml::{Label, NvmlError, Quantity, field};
 use gpulinktop::driver::{Address, Content, Termination};
 use gpulinktop::sample::{BusId, GpuId, NodeId, ProcessKind};
+use gpulinktop::sim::SentSignal;
 use gpulinktop::units::Bytes;
 
 use super::bare_machine::{BareMachine, LARGE, assert_near};
@@ -191,7 +192,7 @@ fn a_leak_grows_to_its_cap_and_ends_with_its_process() {
     assert_eq!(bare.host.read_link("/proc/77/fd/2").as_deref(), Some("/dev/nvidia0"));
     bare.host.terminate(77, Termination::Term, &|| true).unwrap();
     assert_eq!((used_memory(&bare), bare.host.read("/proc/77/stat")), (Bytes::ZERO, None));
-    assert_eq!(bare.simulator.signals(), [(77, Termination::Term)]);
+    assert_eq!(bare.simulator.signals(), [SentSignal { pid: 77, how: Termination::Term }]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use gpulinktop::driver::Content;
 use gpulinktop::driver::cuda::{Kernel, Location, Pool, Stream};
 use gpulinktop::sample::{GpuId, NodeId, ProcessKind};
-use gpulinktop::sim::builtin_machines;
+use gpulinktop::sim::{BuiltinMachine, builtin_machines};
 use gpulinktop::units::Bytes;
 
 use super::bare_machine::{BareMachine, LARGE, assert_near};
@@ -200,7 +200,7 @@ fn a_pool_is_fast_once_its_threshold_covers_whole_chunks() {
 
 #[test]
 fn every_builtin_machine_is_described_and_runs() {
-    for (name, description) in builtin_machines() {
+    for BuiltinMachine { name, description } in builtin_machines() {
         let bare = BareMachine::of(&format!("base = '{name}'"));
         assert!(!description.is_empty(), "{name}");
         bare.pass(30.0);
