@@ -13,9 +13,9 @@ use crate::sim::plan::Period;
 use crate::units::Moment;
 
 /// A key that is set keeps its place in the text, so that a mistake can name its line.
-pub type Key<T> = Option<Spanned<T>>;
+pub type TomlKey<T> = Option<Spanned<T>>;
 
-/// These methods need a trait because [`Key`] is only an alias of `Option`.
+/// These methods need a trait because [`TomlKey`] is only an alias of `Option`.
 pub trait OptionalKey<T> {
     fn value(&self) -> Option<T>;
 
@@ -55,7 +55,7 @@ pub trait OptionalKey<T> {
     }
 }
 
-impl<T: Clone> OptionalKey<T> for Key<T> {
+impl<T: Clone> OptionalKey<T> for TomlKey<T> {
     fn value(&self) -> Option<T> {
         self.as_ref().map(|key| key.get_ref().clone())
     }

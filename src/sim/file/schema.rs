@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::fault_kind::FaultKind;
-use super::key::Key;
+use super::key::TomlKey;
 use super::values::{Parsed, TrafficEnd};
 use crate::sample::{PcieLink, PeerAccess, ProcessKind};
 use crate::sim::plan::{DeviceOwner, FarEndNames, LinkCounters, LinkError};
@@ -29,12 +29,12 @@ pub struct GivenKey {
     pub offset: usize,
 }
 
-/// Declares structs that implement [`KeyTable`], and wraps each field's type in [`Key`].
+/// Declares structs that implement [`KeyTable`], and wraps each field's type in [`TomlKey`].
 macro_rules! key_tables {
     ($($name:ident { $($key:ident: $type:ty),* $(,)? })*) => { $(
         #[derive(Default, Deserialize)]
         #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
-        pub struct $name { $(pub $key: Key<$type>),* }
+        pub struct $name { $(pub $key: TomlKey<$type>),* }
 
         impl KeyTable for $name {
             fn inherit(&mut self, base: Self, span: &Range<usize>) {
@@ -171,7 +171,7 @@ pub struct TrafficKeys {
 #[serde(default, deny_unknown_fields)]
 pub struct MachineKeys {
     pub description: Option<String>,
-    pub base: Key<String>,
+    pub base: TomlKey<String>,
     pub background: Option<bool>,
     pub host: HostKeys,
     pub gpu: GpuKeys,
