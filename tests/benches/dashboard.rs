@@ -65,25 +65,29 @@ fn key_with_hung_driver() -> f64 {
     slowest.unwrap_or_default().as_secs_f64() * 1e3
 }
 
+fn time_to_first_screen() -> Duration {
+    let started = Instant::now();
+    let mut pty = real_binary(IDLE);
+    pty.shows("H100");
+    started.elapsed()
+}
+
 fn start_up() -> f64 {
-    let once = |_| {
-        let started = Instant::now();
-        let mut pty = real_binary(IDLE);
-        pty.shows("H100");
-        started.elapsed()
-    };
-    median((0..9).map(once).collect())
+    median((0..9).map(|_| time_to_first_screen()).collect())
+}
+
+fn frame_time_on_sixteen(keys: &str) -> f64 {
+    frames("pcie-16", (200, 50), keys).0
 }
 
 fn main() -> ExitCode {
     let (idle, loaded) = (frames(IDLE, (160, 48), ""), frames(IDLE, (160, 48), "c"));
-    let sixteen = |keys| frames("pcie-16", (200, 50), keys).0;
     let figures = [
         ("one GPU at 160x48, idle", idle.0, 0.2, "ms a frame"),
         ("one GPU at 160x48, under load", loaded.0, 0.2, "ms a frame"),
-        ("16 GPUs at 200x50, Traffic", sixteen("1"), 2.0, "ms a frame"),
-        ("16 GPUs at 200x50, Links", sixteen("2"), 2.0, "ms a frame"),
-        ("16 GPUs at 200x50, Memory", sixteen("3"), 2.0, "ms a frame"),
+        ("16 GPUs at 200x50, Traffic", frame_time_on_sixteen("1"), 2.0, "ms a frame"),
+        ("16 GPUs at 200x50, Links", frame_time_on_sixteen("2"), 2.0, "ms a frame"),
+        ("16 GPUs at 200x50, Memory", frame_time_on_sixteen("3"), 2.0, "ms a frame"),
         ("1,008 processes on 16 GPUs", frames(CROWDED, (200, 50), "3").0, 5.0, "ms a frame"),
         ("output, idle", idle.1, 200.0, "B/s"),
         ("output, steady load", loaded.1, 4000.0, "B/s"),

@@ -52,23 +52,26 @@ fn report(what: &str, figure: f64, target: f64, unit: &str) -> bool {
     figure < target
 }
 
+fn milliseconds_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
 fn replay(path: &Path) -> Result<bool, Box<dyn Error>> {
-    let milliseconds = |since: Instant| since.elapsed().as_secs_f64() * 1e3;
     let started = Instant::now();
     let mut player = player::replay(path, &Options::default())?;
     assert!(step(&mut player) && playhead(&player).end == Some(at(DAY)));
-    let open = milliseconds(started);
+    let open = milliseconds_since(started);
 
     let mut random = fastrand::Rng::with_seed(1);
     let (mut seek, mut next) = (0.0_f64, 0.0_f64);
     for target in (0..40).map(|_| random.u64(1..DAY)).chain([DAY, 1]).map(at) {
         let started = Instant::now();
         player.seek(Move::Jump(target));
-        seek = seek.max(milliseconds(started));
+        seek = seek.max(milliseconds_since(started));
         assert_eq!(player.model.now(), target);
         let started = Instant::now();
         player.seek(Move::ToNextEvent);
-        next = next.max(milliseconds(started));
+        next = next.max(milliseconds_since(started));
     }
 
     player.seek(Move::Jump(at(1)));

@@ -108,16 +108,19 @@ fn only_gpu0() -> Options {
     Options { gpus: "0".parse().expect("a valid selection"), ..Options::default() }
 }
 
+fn open_gpu0(machine: &str) -> Simulation {
+    Simulation::open(simulate(machine), &only_gpu0()).expect("the machine starts")
+}
+
 #[test]
 fn a_job_is_present_for_every_view_or_for_none() {
     for name in machines_that_copy() {
         for (occupant, is_job) in [(DESKTOP, false), (JOB, true)] {
             let machine = quiet(name, occupant);
-            let open =
-                || Simulation::open(simulate(&machine), &only_gpu0()).expect("the machine starts");
             let spec = "host:gpu0";
-            let by_stat = open().try_load(spec, false).err();
-            let by_bench = open().run(Job::Loads(vec![spec.parse().unwrap()]), false).err();
+            let by_stat = open_gpu0(&machine).try_load(spec, false).err();
+            let by_bench =
+                open_gpu0(&machine).run(Job::Loads(vec![spec.parse().unwrap()]), false).err();
             let is_refused = by_stat.is_some_and(|failure| failure.kind == FailureKind::Busy);
             assert!(is_refused || !is_job, "{machine}");
             assert_eq!(

@@ -294,6 +294,10 @@ fn the_binary_describes_itself() {
     assert_eq!(home.text("bench --list", 0).lines().count(), 13);
 }
 
+fn ends_by_itself(line: &str) -> bool {
+    ["bench", "doctor", "topo", "--count", "=list"].iter().any(|word| line.contains(word))
+}
+
 /// The README's and the manual's examples that need no GPU and end by themselves.
 #[test]
 fn the_documented_demo_commands_run() {
@@ -307,12 +311,9 @@ fn the_documented_demo_commands_run() {
         .lines()
         .filter_map(|line| line.strip_prefix("gpulinktop "))
         .map(|line| line.split(" #").next().unwrap());
-    let ends = |line: &&str| {
-        ["bench", "doctor", "topo", "--count", "=list"].iter().any(|word| line.contains(word))
-    };
     let demos: Vec<&str> = commands
         .filter(|line| line.contains("--demo") && !line.contains('|'))
-        .filter(ends)
+        .filter(|line| ends_by_itself(line))
         .collect();
     assert!(demos.len() >= 4, "{demos:?}");
     let home = Home::new();

@@ -32,16 +32,19 @@ fn a_gpu_whose_calls_all_fail_is_lost_whatever_the_code() {
     }
 }
 
+fn unlisted_gpu(owner: &str) -> String {
+    fault("unlisted-gpu", &format!("owner = '{owner}'"))
+}
+
 #[test]
 fn a_gpu_on_the_bus_but_not_in_the_driver_is_named_unless_it_is_someone_elses() {
-    let unlisted = |owner: &str| fault("unlisted-gpu", &format!("owner = '{owner}'"));
     for (owner, state) in [("none", "No driver is bound"), ("nvidia", "NVML does not list it")] {
-        let report = examine(&quiet("a100-nv4", &unlisted(owner)), PASSIVE);
+        let report = examine(&quiet("a100-nv4", &unlisted_gpu(owner)), PASSIVE);
         expect(&report, "gpu-not-in-driver", Fault, &[], &["The GPU at 00b3:00:00.0", state]);
     }
-    expect_calm(&quiet("a100-nv4", &unlisted("vfio-pci")), PASSIVE);
-    expect_calm(&quiet("a100-nv4", &unlisted("other-job")), PASSIVE);
-    let contained = format!("[host]\ncontainer = true\n{}", unlisted("nvidia"));
+    expect_calm(&quiet("a100-nv4", &unlisted_gpu("vfio-pci")), PASSIVE);
+    expect_calm(&quiet("a100-nv4", &unlisted_gpu("other-job")), PASSIVE);
+    let contained = format!("[host]\ncontainer = true\n{}", unlisted_gpu("nvidia"));
     expect_calm(&quiet("a100-nv4", &contained), PASSIVE);
 }
 

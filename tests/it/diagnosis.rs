@@ -200,18 +200,21 @@ fn a_job_that_leaves_nvlink_unused() {
     expect(&report, "nvlink-unused", Warning, &[2, 3], &["link itself is fine"]);
 }
 
+fn with_links_down(base: &str, details: &str) -> Report {
+    examine(&based(base, &fault("links-down", details)), PASSIVE)
+}
+
 #[test]
 fn links_that_are_down() {
-    let down = |base, details| examine(&based(base, &fault("links-down", details)), PASSIVE);
     expect(
-        &down("hgx-h100", "gpus = [5]"),
+        &with_links_down("hgx-h100", "gpus = [5]"),
         "nvlink-down",
         Fault,
         &[5],
         &["0 of its 18", "all are up on GPUs 0-4, 6-7"],
     );
     expect(
-        &down("dgx1-v100", "gpus = [3]; links = [0, 5]"),
+        &with_links_down("dgx1-v100", "gpus = [3]; links = [0, 5]"),
         "nvlink-down",
         Fault,
         &[3],
@@ -219,14 +222,14 @@ fn links_that_are_down() {
     );
     // Both cards lack the same link, and nothing shows that it was ever up.
     expect(
-        &down("rtx3090-bridge", "gpus = [0]; links = [1]"),
+        &with_links_down("rtx3090-bridge", "gpus = [0]; links = [1]"),
         "nvlink-partial",
         Warning,
         &[0, 1],
         &["3 of 4", "bridge"],
     );
     expect(
-        &down("rtx3090-bridge", "gpus = [0]; links = [1]; after = '1s'"),
+        &with_links_down("rtx3090-bridge", "gpus = [0]; links = [1]; after = '1s'"),
         "nvlink-down",
         Fault,
         &[0, 1],
@@ -301,10 +304,13 @@ fn gpus_that_share_an_uplink() {
     );
 }
 
+fn examine_hgx(more: &str) -> Report {
+    examine(&based("hgx-h100", more), PASSIVE)
+}
+
 #[test]
 fn a_driver_that_does_not_start() {
-    let report = |more: &str| examine(&based("hgx-h100", more), PASSIVE);
-    let mismatch = report(&fault("version-mismatch", "version = \"580.126.09\""));
+    let mismatch = examine_hgx(&fault("version-mismatch", "version = \"580.126.09\""));
     expect(
         &mismatch,
         "driver-mismatch",
@@ -313,14 +319,14 @@ fn a_driver_that_does_not_start() {
         &["580.95.05", "580.126.09", "reboot", "8 NVIDIA GPUs"],
     );
     expect(
-        &report(&fault("container-blocked", "")),
+        &examine_hgx(&fault("container-blocked", "")),
         "container-access",
         Fault,
         &[],
         &["may not open", "--gpus all"],
     );
     let no_library = format!("[host]\ncontainer = true\n{}", fault("no-library", ""));
-    expect(&report(&no_library), "container-access", Fault, &[], &["no libnvidia-ml.so.1"]);
+    expect(&examine_hgx(&no_library), "container-access", Fault, &[], &["no libnvidia-ml.so.1"]);
     for (kind, id) in [
         ("no-device", "no-device"),
         ("no-library", "no-library"),
@@ -328,7 +334,7 @@ fn a_driver_that_does_not_start() {
         ("not-loaded", "driver-not-loaded"),
         ("stuck-calls", "driver-not-answering"),
     ] {
-        assert!(expect(&report(&fault(kind, "")), id, Fault, &[], &[]).next_step.len() > 20);
+        assert!(expect(&examine_hgx(&fault(kind, "")), id, Fault, &[], &[]).next_step.len() > 20);
     }
 }
 
@@ -429,26 +435,29 @@ fn a_vm_below_bare_metal() {
     expect(&report, "vm-host-speed", Note, &[0], &["bare metal", "full Gen5 x16", "hidden"]);
 }
 
+fn watch_h100_nvl(more: &str, seconds: f64) -> Report {
+    examine(&quiet("h100-nvl", more), Look::Watch(seconds))
+}
+
 #[test]
 fn xids_replays_and_leaks() {
-    let look = |more: &str, seconds| examine(&quiet("h100-nvl", more), Look::Watch(seconds));
     expect(
-        &look(&fault("xid", "gpus = [1]; code = 48; after = \"1s\""), 2.0),
+        &watch_h100_nvl(&fault("xid", "gpus = [1]; code = 48; after = \"1s\""), 2.0),
         "xid",
         Fault,
         &[1],
         &["Xid 48"],
     );
     expect(
-        &look(&fault("pcie-replays", "gpus = [0]; every = \"1s\""), 30.0),
+        &watch_h100_nvl(&fault("pcie-replays", "gpus = [0]; every = \"1s\""), 30.0),
         "pcie-errors",
         Warning,
         &[0],
         &["under 31"],
     );
-    assert_eq!(look(&fault("pcie-replays", "every = \"5s\""), 60.0).worst(), None);
+    assert_eq!(watch_h100_nvl(&fault("pcie-replays", "every = \"5s\""), 60.0).worst(), None);
     expect(
-        &look("[[job]]\ngpus = [1]\ngrowth = \"50MiB/s\"", 25.0),
+        &watch_h100_nvl("[[job]]\ngpus = [1]\ngrowth = \"50MiB/s\"", 25.0),
         "memory-growth",
         Warning,
         &[1],

@@ -2,7 +2,8 @@
 
 use gpulinktop::bench::Job;
 use gpulinktop::sample::{
-    Basis, Experiment, FailureKind, Focus, GpuId, Keyword, Measurement, Route, Verdict,
+    Basis, Experiment, Failure, FailureKind, Focus, GpuId, Keyword, Measurement, NodeId, Route,
+    Verdict,
 };
 use gpulinktop::session::Options;
 use gpulinktop::sim::{BuiltinMachine, builtin_machines};
@@ -17,22 +18,23 @@ fn rates(results: &[Measurement], case: &str) -> Vec<f64> {
         .collect()
 }
 
+/// The two that are left out take long for their many copies, and have tests of their own.
+fn quick_experiments() -> impl Iterator<Item = Experiment> {
+    Experiment::ALL
+        .iter()
+        .copied()
+        .filter(|experiment| ![Experiment::Sizes, Experiment::Latency].contains(experiment))
+}
+
 #[test]
 fn every_experiment_runs_clean_on_every_healthy_machine() {
-    // These two take long for their many copies, and have tests of their own.
-    let each = || {
-        Experiment::ALL
-            .iter()
-            .copied()
-            .filter(|experiment| ![Experiment::Sizes, Experiment::Latency].contains(experiment))
-    };
     for BuiltinMachine { name, .. } in builtin_machines().into_iter().take(11) {
         let gpus = if ["gh200", "h100-vm"].contains(&name) { "0" } else { "0-1" }.parse().unwrap();
         let mut simulation = Simulation::with(
             &based(name, ""),
             &Options { gpus, eager: false, ..Options::default() },
         );
-        for experiment in each() {
+        for experiment in quick_experiments() {
             let (results, sentence) = simulation.experiment(experiment);
             assert!(
                 !sentence.contains("failed") && !sentence.contains("Stopped"),
@@ -69,14 +71,17 @@ fn steps_share_pinned_buffers_and_none_outlives_the_experiment() {
     assert_eq!(simulation.leaks(), Vec::<String>::new());
 }
 
+fn node_asked_for(result: &Measurement) -> Option<NodeId> {
+    result.flow.spec.as_copy().expect("a copy").numa
+}
+
 #[test]
 fn a_buffer_on_one_node_is_never_reused_for_another() {
     let options = Options { gpus: "0".parse().unwrap(), eager: false, ..Options::default() };
     let (results, _) =
         Simulation::with(&quiet("hgx-h100", ""), &options).experiment(Experiment::Numa);
-    let asked = |result: &Measurement| result.flow.spec.as_copy().unwrap().numa;
-    assert!(results.iter().any(|result| asked(result) != asked(&results[0])));
-    assert!(results.iter().all(|result| result.flow.node == asked(result)), "{results:?}");
+    assert!(results.iter().any(|result| node_asked_for(result) != node_asked_for(&results[0])));
+    assert!(results.iter().all(|result| result.flow.node == node_asked_for(result)), "{results:?}");
 }
 
 #[test]
@@ -155,33 +160,38 @@ fn sizes_pools_and_latency_show_the_known_effects() {
     );
 }
 
+/// The reason is cut at its colon, since the figures after that vary.
+fn verdict_and_reason(more: &str, spec: &str) -> (Option<Verdict>, Option<String>) {
+    let mut simulation = Simulation::new(&quiet("hgx-h100", more));
+    simulation.run(Job::Loads(vec![spec.parse().expect("a spec")]), true).expect("a measurement");
+    let judgement = &simulation.model().results[0].judgement;
+    (
+        judgement.verdict,
+        judgement.reason.as_deref().and_then(|reason| Some(reason.split_once(':')?.0.to_owned())),
+    )
+}
+
 #[test]
 fn verdicts_tell_slow_from_contended_from_corrupt() {
-    let verdict = |more: &str, spec: &str| {
-        let mut simulation = Simulation::new(&quiet("hgx-h100", more));
-        simulation.run(Job::Loads(vec![spec.parse().unwrap()]), true).unwrap();
-        let judgement = &simulation.model().results[0].judgement;
-        (
-            judgement.verdict,
-            judgement
-                .reason
-                .as_deref()
-                .and_then(|reason| Some(reason.split_once(':')?.0.to_owned())),
-        )
-    };
     let rival =
         "[[job]]\nstays = true\ntraffic = [{ from = \"host\", to = \"gpu0\", rate = \"40GB/s\" }]";
     assert_eq!(
-        verdict("[[fault]]\nkind = \"slow-link\"\nlink = \"gen3 x16\"", "host:0"),
+        verdict_and_reason("[[fault]]\nkind = \"slow-link\"\nlink = \"gen3 x16\"", "host:0"),
         (Some(Verdict::Slow), None)
     );
-    assert_eq!(verdict(rival, "host:0"), (Some(Verdict::Inconclusive), Some("contended".into())));
     assert_eq!(
-        verdict("", "0:1,size=1MiB"),
+        verdict_and_reason(rival, "host:0"),
+        (Some(Verdict::Inconclusive), Some("contended".into()))
+    );
+    assert_eq!(
+        verdict_and_reason("", "0:1,size=1MiB"),
         (Some(Verdict::Inconclusive), Some("too small".into()))
     );
-    assert_eq!(verdict("[[fault]]\nkind = \"lost-data\"", "0:1"), (Some(Verdict::Corrupt), None));
-    assert_eq!(verdict("", "host:0,mem=pageable"), (None, None));
+    assert_eq!(
+        verdict_and_reason("[[fault]]\nkind = \"lost-data\"", "0:1"),
+        (Some(Verdict::Corrupt), None)
+    );
+    assert_eq!(verdict_and_reason("", "host:0,mem=pageable"), (None, None));
 }
 
 #[test]
@@ -207,18 +217,19 @@ fn a_cancelled_run_keeps_its_results() {
     assert_eq!((simulation.model().conclusions.len(), simulation.leaks()), (1, Vec::new()));
 }
 
+fn measured_gb(spec: &str) -> Result<f64, Failure> {
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    simulation
+        .run(Job::Loads(vec![spec.parse().expect("a spec")]), false)
+        .map(|()| simulation.model().results[0].rate.expect("a rate").in_gb())
+}
+
 #[test]
 fn a_paced_load_is_averaged_over_whole_periods_or_refused() {
-    let measure = |spec: &str| {
-        let mut simulation = Simulation::new(&quiet("h100-vm", ""));
-        simulation
-            .run(Job::Loads(vec![spec.parse().unwrap()]), false)
-            .map(|()| simulation.model().results[0].rate.unwrap().in_gb())
-    };
-    assert_near(measure("host:0,rate=1GB/s,size=600M").unwrap(), 1.0, 0.03);
-    assert_near(measure("host:0,rate=100MB/s,size=256M").unwrap(), 0.1, 0.03);
-    assert_near(measure("host:0,burst=1s/6s").unwrap(), 46.8 / 7.0, 0.03);
-    assert!(measure("host:0,burst=10ms/15s").unwrap_err().to_string().contains("too seldom"));
+    assert_near(measured_gb("host:0,rate=1GB/s,size=600M").unwrap(), 1.0, 0.03);
+    assert_near(measured_gb("host:0,rate=100MB/s,size=256M").unwrap(), 0.1, 0.03);
+    assert_near(measured_gb("host:0,burst=1s/6s").unwrap(), 46.8 / 7.0, 0.03);
+    assert!(measured_gb("host:0,burst=10ms/15s").unwrap_err().to_string().contains("too seldom"));
 }
 
 #[test]

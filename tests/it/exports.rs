@@ -117,6 +117,10 @@ fn stat_json_has_whole_rates_and_a_reason_for_every_null() {
     assert_eq!(line["loads"][0]["payload_bytes_per_s"], 35_000_000_000_u64);
 }
 
+fn next_interval(writer: &mut StatWriter, model: &Model) -> String {
+    text(|out| writer.write(out, model))
+}
+
 #[test]
 fn a_failed_load_is_reported_once_and_test_copies_never() {
     let (mut source, mut writer) = (Synthetic::new(1, 0), StatWriter::new(Format::Table));
@@ -124,9 +128,8 @@ fn a_failed_load_is_reported_once_and_test_copies_never() {
         let flow = &mut frame.loads.flows[0];
         (flow.state, flow.failure) = (FlowState::Failed, Some(Failure::refused("no room")));
     });
-    let mut interval = || text(|out| writer.write(out, &source.model));
-    assert!(interval().contains("load host:gpu0 failed: no room"));
-    assert!(!interval().contains("load"));
+    assert!(next_interval(&mut writer, &source.model).contains("load host:gpu0 failed: no room"));
+    assert!(!next_interval(&mut writer, &source.model).contains("load"));
     source.second(|frame| frame.loads.flows[0].test = true);
     assert_eq!(parsed(&stat(Format::Json, &source.model))["loads"], json!([]));
 }
@@ -207,16 +210,23 @@ fn the_ticket_report_names_no_host_user_uuid_or_command() {
     assert_eq!(parsed(&doctor(Format::Json, None))["findings"][0]["gpus"], json!([1, 2]));
 }
 
+fn topo(format: Format, model: &Model) -> String {
+    text(|out| write_topo(out, format, model, true))
+}
+
+fn every_document(format: Format, model: &Model) -> [String; 4] {
+    [stat(format, model), topo(format, model), bench(format), doctor(format, Some(model))]
+}
+
 #[test]
 fn every_format_says_simulated_and_every_json_field_is_documented() {
     let (model, manual) = (troubled().model, include_str!("../../docs/formats.md"));
-    let topo = |format| text(|out| write_topo(out, format, &model, true));
-    let all =
-        |format| [stat(format, &model), topo(format), bench(format), doctor(format, Some(&model))];
-    assert!(all(Format::Table).iter().all(|table| table.starts_with("SIMULATED")));
+    assert!(
+        every_document(Format::Table, &model).iter().all(|table| table.starts_with("SIMULATED"))
+    );
     assert!(bench(Format::Markdown).starts_with("SIMULATED"));
     assert!(stat(Format::Csv, &model).contains("Z,demo,true,"));
-    for document in all(Format::Json).map(|text| parsed(&text)) {
+    for document in every_document(Format::Json, &model).map(|text| parsed(&text)) {
         assert!(document["simulated"] == true && document["schema"] == 1);
         walk(&document, "", &mut |path, _| {
             let key = path.rsplit('.').next().unwrap();
@@ -227,24 +237,28 @@ fn every_format_says_simulated_and_every_json_field_is_documented() {
 }
 
 pub fn series(metrics: &str, name: &str) -> Option<f64> {
-    let value =
-        |line: &str| line.strip_prefix("gpulinktop_")?.strip_prefix(name)?.trim().parse().ok();
-    metrics.lines().find_map(value)
+    metrics
+        .lines()
+        .find_map(|line| line.strip_prefix("gpulinktop_")?.strip_prefix(name)?.trim().parse().ok())
+}
+
+fn rx_series(metrics: &str, name: &str, gpu: u32) -> Option<f64> {
+    series(metrics, &format!("{name}{{gpu=\"{gpu}\",direction=\"rx\"}}"))
 }
 
 #[test]
 fn metrics_leave_out_the_unknown_keep_estimates_apart_and_are_documented() {
     let model = troubled().model;
     let metrics = Metrics::default().text(&model, &report());
-    let rx = |name: &str, gpu: u32| {
-        series(&metrics, &format!("{name}{{gpu=\"{gpu}\",direction=\"rx\"}}"))
-    };
     let counted = model.gpus[0].frame.host_traffic.unwrap().counted.rx.as_f64();
     assert_eq!(
-        [0, 1, 2, 3].map(|gpu| rx("pcie_bytes_total", gpu)),
+        [0, 1, 2, 3].map(|gpu| rx_series(&metrics, "pcie_bytes_total", gpu)),
         [Some(counted), None, None, None]
     );
-    assert_eq!([0, 1].map(|gpu| rx("pcie_estimated_bytes_total", gpu).is_some()), [false, true]);
+    assert_eq!(
+        [0, 1].map(|gpu| rx_series(&metrics, "pcie_estimated_bytes_total", gpu).is_some()),
+        [false, true]
+    );
     assert_eq!(series(&metrics, "gpu_status{gpu=\"3\",status=\"lost\"}"), Some(1.0));
     assert_eq!(
         series(&metrics, "finding{id=\"pcie-link-slow\",severity=\"warning\",gpu=\"2\"}"),
@@ -259,18 +273,19 @@ fn metrics_leave_out_the_unknown_keep_estimates_apart_and_are_documented() {
     }
 }
 
+fn nvlink_bytes_sent(metrics: &mut Metrics, model: &Model) -> f64 {
+    let text = metrics.text(model, &Report::default());
+    series(&text, "nvlink_bytes_total{gpu=\"0\",direction=\"tx\"}").expect("the series")
+}
+
 #[test]
 fn a_gpus_nvlink_counter_does_not_fall_when_a_link_goes_down() {
     let (mut source, mut metrics) = (Synthetic::new(1, 2), Metrics::default());
-    let mut total = |model: &Model| {
-        let text = metrics.text(model, &Report::default());
-        series(&text, "nvlink_bytes_total{gpu=\"0\",direction=\"tx\"}").unwrap()
-    };
     source.run(50);
-    let before = total(&source.model);
+    let before = nvlink_bytes_sent(&mut metrics, &source.model);
     source.second(|frame| {
         let link = &mut frame.gpus[0].links[1];
         (link.state, link.traffic) = (Ok(LinkState::Inactive), Err(Missing::Inactive));
     });
-    assert!((11e9..22e9).contains(&(total(&source.model) - before)));
+    assert!((11e9..22e9).contains(&(nvlink_bytes_sent(&mut metrics, &source.model) - before)));
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpulinktop::sample::{Basis, FailureKind, FlowState, NodeId, Route, Verdict, Wire};
+use gpulinktop::sample::{Basis, FailureKind, FlowState, LoadId, NodeId, Route, Verdict, Wire};
 use gpulinktop::units::{Bytes, Rate};
 
 use crate::simulation::{Simulation, assert_near, based, quiet};
@@ -66,34 +66,38 @@ fn a_load_lands_on_the_gpu_that_was_named_though_cuda_counts_differently() {
     assert_eq!(simulation.model().flows[0].status.node, Some(NodeId(1)));
 }
 
+fn proof_of(machine: &str, spec: &str) -> (Route, Basis, Option<Wire>) {
+    let mut simulation = Simulation::new(machine);
+    let id = simulation.try_load(spec, true).expect("the load starts");
+    let proof = simulation.flows(id)[0].proof;
+    (proof.route, proof.basis, proof.wire)
+}
+
 #[test]
 fn routes_are_proved_where_counters_can_tell() {
-    let proof = |machine: &str, spec| {
-        let mut simulation = Simulation::new(machine);
-        let id = simulation.try_load(spec, true).unwrap();
-        let proof = simulation.flows(id)[0].proof;
-        (proof.route, proof.basis, proof.wire)
-    };
     let hgx = quiet("hgx-h100", "");
-    assert_eq!(proof(&hgx, "0:1"), (Route::Nvlink, Basis::Counters, Some(Wire::Nvlink)));
-    assert_eq!(proof(&hgx, "host:1"), (Route::Pcie, Basis::Counters, Some(Wire::Pcie)));
-    assert_eq!(proof(&hgx, "0:1,peer=off"), (Route::ViaHost, Basis::Configured, Some(Wire::Pcie)));
+    assert_eq!(proof_of(&hgx, "0:1"), (Route::Nvlink, Basis::Counters, Some(Wire::Nvlink)));
+    assert_eq!(proof_of(&hgx, "host:1"), (Route::Pcie, Basis::Counters, Some(Wire::Pcie)));
     assert_eq!(
-        proof(&quiet("pcie-16", ""), "0:1"),
+        proof_of(&hgx, "0:1,peer=off"),
+        (Route::ViaHost, Basis::Configured, Some(Wire::Pcie))
+    );
+    assert_eq!(
+        proof_of(&quiet("pcie-16", ""), "0:1"),
         (Route::PciePeer, Basis::Configured, Some(Wire::Pcie))
     );
     assert_eq!(
-        proof(&quiet("gh200", ""), "host:0"),
+        proof_of(&quiet("gh200", ""), "host:0"),
         (Route::C2c, Basis::Counters, Some(Wire::C2c))
     );
     let unproved = (Route::Nvlink, Basis::Configured, None);
     assert_eq!(
-        proof(&quiet("hgx-h100", "[gpu]\ngpm = false\n[nvlink]\ncounters = \"none\""), "0:1"),
+        proof_of(&quiet("hgx-h100", "[gpu]\ngpm = false\n[nvlink]\ncounters = \"none\""), "0:1"),
         unproved
     );
     let crowded =
         "[[job]]\nstays = true\ntraffic = [{ from = \"gpu0\", to = \"gpu1\", rate = \"200GB/s\" }]";
-    assert_eq!(proof(&quiet("hgx-h100", crowded), "0:1,rate=20GB/s"), unproved);
+    assert_eq!(proof_of(&quiet("hgx-h100", crowded), "0:1,rate=20GB/s"), unproved);
 }
 
 #[test]
@@ -111,16 +115,18 @@ fn both_directions_are_reported_and_judged_by_themselves() {
     );
 }
 
+fn losing_data_after(after: &str) -> String {
+    quiet("pcie-16", &format!("[[fault]]\nkind = \"lost-data\"\nafter = \"{after}\""))
+}
+
 #[test]
 fn lost_bytes_fail_the_load_even_when_they_start_later() {
-    let fault =
-        |after| quiet("pcie-16", &format!("[[fault]]\nkind = \"lost-data\"\nafter = \"{after}\""));
     assert_eq!(
-        Simulation::new(&fault("0s")).try_load("0:1", false).unwrap_err().kind,
+        Simulation::new(&losing_data_after("0s")).try_load("0:1", false).unwrap_err().kind,
         FailureKind::Corrupt
     );
 
-    let mut simulation = Simulation::new(&fault("10s"));
+    let mut simulation = Simulation::new(&losing_data_after("10s"));
     let id = simulation.load("0:1,rate=1GB/s");
     assert_eq!(simulation.flows(id)[0].status.verified, Some(true));
     simulation.wait(32.0);
@@ -132,25 +138,29 @@ fn lost_bytes_fail_the_load_even_when_they_start_later() {
     assert_eq!(simulation.leaks(), NOTHING);
 }
 
+/// Tries a load beside `job`, and checks that a context is made only if the load is accepted.
+fn refusal_beside(job: &str) -> Option<FailureKind> {
+    let mut simulation = Simulation::new(&quiet("h100-vm", job));
+    let refusal = simulation.try_load("host:0", false).err().map(|failure| failure.kind);
+    assert_eq!(simulation.sim.contexts_created(), usize::from(refusal.is_none()));
+    refusal
+}
+
 #[test]
 fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
-    let outcome = |more: &str| {
-        let mut simulation = Simulation::new(&quiet("h100-vm", more));
-        let refusal = simulation.try_load("host:0", false).err().map(|failure| failure.kind);
-        assert_eq!(simulation.sim.contexts_created(), usize::from(refusal.is_none()));
-        refusal
-    };
-    assert_eq!(outcome("[[job]]\nstays = true"), Some(FailureKind::Busy));
+    assert_eq!(refusal_beside("[[job]]\nstays = true"), Some(FailureKind::Busy));
     assert_eq!(
-        outcome("[[job]]\nstays = true\nlisted = false\nmemory = \"9GiB\""),
+        refusal_beside("[[job]]\nstays = true\nlisted = false\nmemory = \"9GiB\""),
         Some(FailureKind::Busy)
     );
     assert_eq!(
-        outcome("[[job]]\nstays = true\nkind = \"graphics\"\nutilization = 95"),
+        refusal_beside("[[job]]\nstays = true\nkind = \"graphics\"\nutilization = 95"),
         Some(FailureKind::Busy)
     );
     assert_eq!(
-        outcome("[[job]]\nstays = true\nkind = \"graphics\"\nmemory = \"2GiB\"\nutilization = 8"),
+        refusal_beside(
+            "[[job]]\nstays = true\nkind = \"graphics\"\nmemory = \"2GiB\"\nutilization = 8"
+        ),
         None
     );
 
@@ -250,12 +260,11 @@ fn past_eight_peers_auto_stages_and_on_explains_the_limit() {
 fn a_stop_ends_the_copying_at_once_and_the_context_soon_after() {
     let mut simulation = Simulation::new(&quiet("h100-vm", ""));
     simulation.load("host:0");
-    let moved = |simulation: &Simulation| simulation.sim.payload_moved();
     simulation.session.stop_all();
     simulation.session.clock().sleep(Duration::from_millis(100));
-    let at_stop = moved(&simulation);
+    let at_stop = simulation.sim.payload_moved();
     simulation.session.clock().sleep(Duration::from_millis(300));
-    assert_eq!((moved(&simulation), simulation.sim.leaks()), (at_stop, Vec::new()));
+    assert_eq!((simulation.sim.payload_moved(), simulation.sim.leaks()), (at_stop, Vec::new()));
 }
 
 #[test]
@@ -271,15 +280,16 @@ fn a_load_ends_by_itself_after_five_minutes() {
     );
 }
 
+fn reserved_after_a_wait(simulation: &mut Simulation, id: LoadId) -> Bytes {
+    simulation.wait(0.5);
+    simulation.flows(id)[0].status.alloc.expect("an allocation load").pool.expect("a pool").reserved
+}
+
 #[test]
 fn a_running_pool_follows_its_threshold_and_can_be_trimmed() {
     let mut simulation = Simulation::new(&quiet("h100-vm", ""));
     let id = simulation.load("alloc:0,allocator=pool");
-    let held = |simulation: &mut Simulation| {
-        simulation.wait(0.5);
-        simulation.flows(id)[0].status.alloc.unwrap().pool.unwrap().reserved
-    };
-    assert_eq!(held(&mut simulation), Bytes::ZERO);
+    assert_eq!(reserved_after_a_wait(&mut simulation, id), Bytes::ZERO);
     assert_eq!(
         simulation.session.change_load(
             id,
@@ -288,9 +298,9 @@ fn a_running_pool_follows_its_threshold_and_can_be_trimmed() {
         ),
         Ok(id)
     );
-    assert_eq!(held(&mut simulation), Bytes::mib(640));
+    assert_eq!(reserved_after_a_wait(&mut simulation, id), Bytes::mib(640));
     simulation.session.trim_pool(id);
-    assert_eq!(held(&mut simulation), Bytes::ZERO);
+    assert_eq!(reserved_after_a_wait(&mut simulation, id), Bytes::ZERO);
     assert!(
         simulation.try_load("alloc:0,size=1GiB", false).unwrap_err().to_string().contains("budget")
     );

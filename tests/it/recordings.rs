@@ -116,15 +116,18 @@ fn damage_is_skipped_and_counted_and_never_becomes_a_figure() {
     assert!(harmed.get() > 50);
 }
 
+fn compressed(text: &str) -> Vec<u8> {
+    zstd::encode_all(text.as_bytes(), 1).expect("zstd data")
+}
+
 #[test]
 fn other_files_and_newer_versions_are_refused_by_name() {
-    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
     for (bytes, words) in [
-        (zstd("{\"format\":\"gpulinktop-recording\",\"version\":2}\n"), "format version 2"),
-        (zstd("a tar archive"), "zstd data of another kind"),
+        (compressed("{\"format\":\"gpulinktop-recording\",\"version\":2}\n"), "format version 2"),
+        (compressed("a tar archive"), "zstd data of another kind"),
         (b"{\"format\":\"gpulinktop-recording\"".to_vec(), "before its first record"),
         (b"{\n  \"format\": \"gpulinktop-recording\",\n".to_vec(), "jq -c"),
-        (zstd("{\"frame\":{\"at\":1}}\n"), "lacks the first line"),
+        (compressed("{\"frame\":{\"at\":1}}\n"), "lacks the first line"),
         (b"{\"schema\":1}".to_vec(), "JSON output"),
         (b"\x1f\x8b\x08".to_vec(), "gzip"),
         (b"hello\n".to_vec(), "it is text"),
@@ -173,22 +176,25 @@ fn piped() -> (Recorder, std::io::PipeReader) {
     (Recorder::create(Path::new(&path), true).expect("a recorder"), reader)
 }
 
-#[test]
-fn a_disk_that_fails_or_hangs_stops_the_recording_and_not_the_caller() {
-    let mut source = Synthetic::new(1, 1);
-    let mut failure_of = |recorder: &Recorder| loop {
+fn write_until_failure(source: &mut Synthetic, recorder: &Recorder) -> String {
+    loop {
         source.run(10).iter().for_each(|record| recorder.write(record));
         if let Some(failure) = recorder.failure() {
             return failure.to_string();
         }
-    };
+    }
+}
+
+#[test]
+fn a_disk_that_fails_or_hangs_stops_the_recording_and_not_the_caller() {
+    let mut source = Synthetic::new(1, 1);
     let (hung, reader) = piped();
-    assert!(failure_of(&hung).contains("does not keep up"));
+    assert!(write_until_failure(&mut source, &hung).contains("does not keep up"));
     drop(reader);
     assert!(hung.finish().is_err());
 
     let (broken, _) = piped();
-    assert!(failure_of(&broken).contains("cannot record"));
+    assert!(write_until_failure(&mut source, &broken).contains("cannot record"));
     assert!(broken.finish().is_err());
 }
 

@@ -1,7 +1,8 @@
 //! Replays: stepping, seeking, choosing GPUs and redacting.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
 
 use gpulinktop::model::Model;
 use gpulinktop::record::Redactor;
@@ -113,12 +114,14 @@ fn chosen_gpus_keep_their_own_figures_and_an_absent_one_is_stale() {
     assert_eq!(player.model.gpus[0].frame.status, GpuStatus::Stale);
 }
 
+fn is_event_with_a_name(record: &Record) -> bool {
+    matches!(record, Record::Event(e) if e.text.contains(SECRET))
+}
+
 #[test]
 fn redaction_leaves_no_name_in_a_recording_or_in_a_replay() {
     let records = Synthetic::new(2, 1).run(400);
-    let is_named_event =
-        |record: &Record| matches!(record, Record::Event(e) if e.text.contains(SECRET));
-    assert!(records.iter().any(is_named_event));
+    assert!(records.iter().any(is_event_with_a_name));
 
     let mut redactor = Redactor::default();
     let redacted: Vec<Record> = records.iter().map(|one| redactor.redact(one.clone())).collect();
@@ -132,26 +135,34 @@ fn redaction_leaves_no_name_in_a_recording_or_in_a_replay() {
     assert!(events(&player.model).iter().any(|event| event.text.starts_with("redacted 4001 ")));
 }
 
+fn json_stat(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpulinktop"));
+    command.args(["stat", "--format=json"]).args(arguments);
+    command.current_dir(folder).env("XDG_CONFIG_HOME", folder);
+    command
+}
+
+fn replay_of_run(folder: &Path) -> Output {
+    json_stat(folder, &["--replay=run"]).output().expect("a run")
+}
+
+fn has_line(output: &Output, wanted: &str) -> bool {
+    String::from_utf8_lossy(&output.stdout).lines().any(|line| line == wanted)
+}
+
 #[test]
 fn a_killed_stat_replays_the_lines_that_it_printed() {
     let folder = tempfile::tempdir().unwrap();
-    let stat = |arguments: &[&str]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gpulinktop"));
-        command.args(["stat", "--format=json"]).args(arguments);
-        command.current_dir(&folder).env("XDG_CONFIG_HOME", folder.path());
-        command
-    };
     let arguments = ["--demo=h100-nvl", "--load=gpu0:gpu1", "--interval=100ms", "--record=run"];
-    let mut live = stat(&arguments).stdout(Stdio::piped()).spawn().unwrap();
+    let mut live = json_stat(folder.path(), &arguments).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(live.stdout.take().unwrap()).lines().map(Result::unwrap);
     let printed = lines.nth(2).unwrap().replace("\"source\":\"demo\"", "\"source\":\"replay\"");
-    let replay = || stat(&["--replay=run"]).output().unwrap();
-    let holds_it = |text: &[u8]| String::from_utf8_lossy(text).lines().any(|line| line == printed);
-    let was_written = lines.by_ref().take(100).any(|_| holds_it(&replay().stdout));
+    let was_written =
+        lines.by_ref().take(100).any(|_| has_line(&replay_of_run(folder.path()), &printed));
     live.kill().unwrap();
     live.wait().unwrap();
 
-    let after = replay();
-    assert!(was_written && after.status.success() && holds_it(&after.stdout));
+    let after = replay_of_run(folder.path());
+    assert!(was_written && after.status.success() && has_line(&after, &printed));
     assert!(String::from_utf8_lossy(&after.stderr).contains("truncated"));
 }

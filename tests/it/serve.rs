@@ -33,22 +33,25 @@ fn start(clock: &Arc<VirtualClock>) -> Server {
     Server::start(([127, 0, 0, 1], 0).into(), clock.clone()).expect("a free port")
 }
 
+fn status_of(server: &Server, request: &str) -> String {
+    ask(server.address(), request)[9..12].to_owned()
+}
+
 #[test]
 fn a_scrape_shows_the_last_frame_and_its_age_and_nothing_else_is_offered() {
     let clock = VirtualClock::new();
     let server = start(&clock);
-    let status = |request: &str| ask(server.address(), request)[9..12].to_owned();
-    assert_eq!(status(SCRAPE), "503");
+    assert_eq!(status_of(&server, SCRAPE), "503");
     server.publish("gpulinktop_example 1\n".to_owned(), clock.now());
     clock.sleep(Duration::from_secs(90));
     let answer = ask(server.address(), SCRAPE);
     assert_eq!(series(&answer, "example"), Some(1.0));
     assert_eq!(series(&answer, "sample_age_seconds"), Some(90.0));
 
-    assert_eq!(status(&SCRAPE.replace("GET", "POST")), "405");
-    assert_eq!(status(&SCRAPE.replace("metrics", "load")), "404");
-    assert_eq!(status("nonsense\r\n\r\n"), "400");
-    assert_eq!(status(&SCRAPE.replace("test", &"x".repeat(100_000))), "431");
+    assert_eq!(status_of(&server, &SCRAPE.replace("GET", "POST")), "405");
+    assert_eq!(status_of(&server, &SCRAPE.replace("metrics", "load")), "404");
+    assert_eq!(status_of(&server, "nonsense\r\n\r\n"), "400");
+    assert_eq!(status_of(&server, &SCRAPE.replace("test", &"x".repeat(100_000))), "431");
 }
 
 #[test]

@@ -199,22 +199,23 @@ fn nvlink_counters_that_refresh_once_a_second_give_their_mean() {
     }
 }
 
+fn fields_refused_until(end: &str) -> String {
+    let refusal = fault("fields-refused", &format!("until = '{end}'"));
+    let job = "[[job]]\ntraffic = [{ from = 'gpu0', to = 'gpu1', rate = '20GB/s' }]";
+    quiet("rtx3090-bridge", &format!("{refusal}{job}"))
+}
+
 #[test]
 fn unsupported_is_asked_again_soon_at_first_and_then_rarely() {
-    let refused_until = |end: &str| {
-        let refusal = fault("fields-refused", &format!("until = '{end}'"));
-        let job = "[[job]]\ntraffic = [{ from = 'gpu0', to = 'gpu1', rate = '20GB/s' }]";
-        quiet("rtx3090-bridge", &format!("{refusal}{job}"))
-    };
-    let mut briefly = Simulation::new(&refused_until("300ms"));
+    let mut briefly = Simulation::new(&fields_refused_until("300ms"));
     briefly.wait(4.0);
     assert_near(nvlink_out(&briefly, 0).unwrap(), 20.0, 0.02);
     assert_eq!(sources(&briefly), [Some(TrafficSource::Counter); 2]);
 
-    let mut for_long = at_interval(&refused_until("200s"), Duration::from_secs(5));
+    let mut for_long = at_interval(&fields_refused_until("200s"), Duration::from_secs(5));
     for_long.wait(180.0);
     assert_eq!(nvlink_out(&for_long, 0), Err(Missing::Unsupported));
-    let mut answering = at_interval(&refused_until("1ms"), Duration::from_secs(5));
+    let mut answering = at_interval(&fields_refused_until("1ms"), Duration::from_secs(5));
     answering.wait(10.0);
     assert!(
         field_calls_in_ten_seconds(&mut for_long) * 2 < field_calls_in_ten_seconds(&mut answering)

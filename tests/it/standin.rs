@@ -42,6 +42,15 @@ struct Lines {
     previous: Vec<Value>,
 }
 
+fn bytes_in_interval(line: &Value, gpu: usize, link: &str, way: &str) -> Option<f64> {
+    let rate = line["gpus"][gpu][link][format!("{way}_bytes_per_s")].as_f64()?;
+    Some(rate * line["interval_s"].as_f64()?)
+}
+
+fn moved_bytes(line: &Value, flow: usize) -> f64 {
+    line["loads"][flow]["moved_bytes"].as_f64().expect("a total")
+}
+
 impl Lines {
     const WANTED: usize = 5;
 
@@ -59,11 +68,13 @@ impl Lines {
         let mut child = command.stdout(Stdio::piped()).spawn().expect("a run");
         let lines = BufReader::new(child.stdout.take().expect("a pipe")).lines();
         let lines = lines.map(|line| serde_json::from_str(&line.expect("a line")).expect("JSON"));
-        let with_previous = |previous: &mut Value, line: Value| {
-            Some((line.clone(), std::mem::replace(previous, line)))
-        };
         // The first intervals may hold the start of a load.
-        let pairs = lines.filter(ready).scan(Value::Null, with_previous).skip(2);
+        let pairs = lines
+            .filter(ready)
+            .scan(Value::Null, |previous, line: Value| {
+                Some((line.clone(), std::mem::replace(previous, line)))
+            })
+            .skip(2);
         let (lines, previous): (Vec<_>, _) =
             pairs.filter(|(line, _)| is_fresh(line)).take(Self::WANTED).unzip();
         child.kill().and_then(|()| child.wait()).expect("an end");
@@ -86,20 +97,15 @@ impl Lines {
 
     /// The bytes that a counter saw in these intervals.
     fn counted(&self, gpu: usize, link: &str, way: &str) -> f64 {
-        let bytes = |line: &Value| {
-            let rate = line["gpus"][gpu][link][format!("{way}_bytes_per_s")].as_f64()?;
-            Some(rate * line["interval_s"].as_f64()?)
-        };
-        self.fresh.iter().filter_map(bytes).sum()
+        self.fresh.iter().filter_map(|line| bytes_in_interval(line, gpu, link, way)).sum()
     }
 
     /// The bytes that a flow moved over the same time.
     fn sent(&self, flow: usize) -> f64 {
-        let moved = |line: &Value| line["loads"][flow]["moved_bytes"].as_f64().expect("a total");
         self.fresh
             .iter()
             .zip(&self.previous)
-            .map(|(line, previous)| moved(line) - moved(previous))
+            .map(|(line, previous)| moved_bytes(line, flow) - moved_bytes(previous, flow))
             .sum()
     }
 
@@ -129,6 +135,10 @@ struct Case {
     gpus: usize,
     /// How GPU 0 reaches its best peer, and the GB/s of a large copy, with peer access on and then off.
     routes: &'static [(&'static str, f64)],
+}
+
+fn may_lead_to_gpu0(link: &Value) -> bool {
+    link["peer_gpu"].as_u64().is_none_or(|peer| peer == 0)
 }
 
 impl Case {
@@ -175,12 +185,15 @@ impl Case {
     /// Each link that leads to the sender carries its share, and every other carries nothing.
     fn links_share_evenly(lines: &Lines) {
         let links = list(&lines.last()["gpus"][1]["nvlink"]["links"]);
-        let active = || links.iter().enumerate().filter(|(_, link)| link["state"] == "active");
-        let carries = |link: &Value| link["peer_gpu"].as_u64().is_none_or(|peer| peer == 0);
-        let share = 18.0 / active().filter(|(_, link)| carries(link)).count() as f64;
-        for (index, link) in active() {
+        let active = links.iter().enumerate().filter(|(_, link)| link["state"] == "active");
+        let share = 18.0 / active.clone().filter(|(_, link)| may_lead_to_gpu0(link)).count() as f64;
+        for (index, link) in active {
             let rate = lines.gpu(1, &format!("nvlink/links/{index}"), "rx");
-            assert_about(rate, if carries(link) { share } else { 0.0 }, &format!("link {index}"));
+            assert_about(
+                rate,
+                if may_lead_to_gpu0(link) { share } else { 0.0 },
+                &format!("link {index}"),
+            );
         }
     }
 
@@ -320,20 +333,26 @@ fn lost_bytes_are_noticed_through_the_adapters() {
     assert_eq!((output.status.code(), &bench["results"][0]["verified"]), (Some(1), &false.into()));
 }
 
+fn has_crc_errors(link: &Value) -> bool {
+    link["errors"]["crc"].as_u64() > Some(0)
+}
+
+fn gpu1_shows_crc_errors(line: &Value) -> bool {
+    list(&line["gpus"][1]["nvlink"]["links"]).iter().any(has_crc_errors)
+}
+
 #[test]
 fn mig_slices_xids_and_link_errors_come_through_the_adapters() {
     let faults = "[[fault]]\nkind = 'mig'\ngpus = [0]\nslices = ['3g.40gb', '1g.10gb']\n\
                   [[fault]]\nkind = 'xid'\ngpus = [1]\ncode = 31\nevery = '200ms'\n\
                   [[fault]]\nkind = 'link-errors'\ngpus = [1]\nlinks = [7]\nevery = '10ms'";
-    let has_errors = |link: &Value| link["errors"]["crc"].as_u64() > Some(0);
-    let polled = |line: &Value| list(&line["gpus"][1]["nvlink"]["links"]).iter().any(has_errors);
-    let lines = Lines::when(Standin::quiet("h100-nvl", faults).real(), polled);
+    let lines = Lines::when(Standin::quiet("h100-nvl", faults).real(), gpu1_shows_crc_errors);
     let gpus = &lines.last()["gpus"];
     assert_eq!(gpus[0]["mig_instances"][1]["name"], "NVIDIA H100 NVL MIG 1g.10gb");
     assert_eq!(gpus[0]["mig_instances"][1]["memory"]["total_bytes"], 10_040_u64 << 20);
     assert_eq!(gpus[1]["xids"][0]["code"], 31);
     let links = list(&gpus[1]["nvlink"]["links"]).iter();
-    let rising = links.filter(|link| has_errors(link));
+    let rising = links.filter(|link| has_crc_errors(link));
     assert_eq!(rising.map(|link| &link["link"]).collect::<Vec<_>>(), [7]);
 }
 

@@ -21,50 +21,56 @@ pub fn at(seconds: u64) -> Moment {
     Moment::START + Duration::from_secs(seconds)
 }
 
-fn info(id: u32, gpus: u32, links: u32) -> GpuInfo {
-    let bus = |bus: u32| BusId::parse(&format!("{bus:02x}:00.0"));
-    let hop = |port| Hop {
-        port: bus(port).unwrap_or_default(),
-        link: Ok(LINK),
-        best: Ok(LINK),
-        claimed: None,
-    };
-    let link = |link| LinkInfo {
+fn bus_id(bus: u32) -> Option<BusId> {
+    BusId::parse(&format!("{bus:02x}:00.0"))
+}
+
+fn hop(port: u32) -> Hop {
+    Hop { port: bus_id(port).unwrap_or_default(), link: Ok(LINK), best: Ok(LINK), claimed: None }
+}
+
+fn link_to_switch(link: u32) -> LinkInfo {
+    LinkInfo {
         link,
         active: true,
         dropped: false,
         version: Ok("4.0".into()),
         speed: Ok(Rate::gb(25.0)),
         far_end: FarEnd::Switch,
-        far_bus_id: bus(0xc0),
-    };
-    let peer = |gpu| PeerInfo {
-        gpu: GpuId(gpu),
-        closeness: Ok(Closeness::System),
-        access: Ok(PeerAccess::Allowed),
-    };
+        far_bus_id: bus_id(0xc0),
+    }
+}
+
+fn peer(gpu: u32) -> PeerInfo {
+    PeerInfo { gpu: GpuId(gpu), closeness: Ok(Closeness::System), access: Ok(PeerAccess::Allowed) }
+}
+
+fn info(id: u32, gpus: u32, links: u32) -> GpuInfo {
     GpuInfo {
         uuid: Some(format!("GPU-{SECRET}-{id}").into()),
         name: Some("NVIDIA H100 80GB HBM3".into()),
-        bus_id: bus(0x40 + id),
+        bus_id: bus_id(0x40 + id),
         best_link: Ok(LINK),
         vram_peak: Ok(Rate::gb(3350.0)),
         node: Some(NodeId(id / 4)),
         hops: vec![hop(id / 2), hop(0x20 + id)],
-        links: Ok((0..links).map(link).collect()),
+        links: Ok((0..links).map(link_to_switch).collect()),
         peers: (0..gpus).filter(|other| *other != id).map(peer).collect(),
         ..GpuInfo::silent(GpuId(id), Missing::Unsupported)
     }
 }
 
-fn first_frame(info: &GpuInfo) -> GpuFrame {
-    let none = Totals::default();
-    let link = |info: &LinkInfo| LinkFrame {
+fn first_link_frame(info: &LinkInfo) -> LinkFrame {
+    LinkFrame {
         link: info.link,
         state: Ok(LinkState::Active),
-        traffic: Ok(none),
+        traffic: Ok(Totals::default()),
         errors: Ok(LinkErrors::default()),
-    };
+    }
+}
+
+fn first_frame(info: &GpuInfo) -> GpuFrame {
+    let none = Totals::default();
     let identity = Identity {
         user: Some(format!("{SECRET}-user").into()),
         command: Some(format!("/opt/{SECRET}-trainer --config {SECRET}/run.yaml").into()),
@@ -87,7 +93,7 @@ fn first_frame(info: &GpuInfo) -> GpuFrame {
             estimated: none,
         }),
         vram_traffic: Ok(none),
-        links: info.all_links().iter().map(link).collect(),
+        links: info.all_links().iter().map(first_link_frame).collect(),
         pcie_link: Ok(LINK),
         full_performance: Ok(true),
         bar1: Ok(Bar1 { total: Bytes::gib(128), used: Bytes::mib(4) }),
@@ -156,6 +162,14 @@ pub struct Synthetic {
     random: fastrand::Rng,
 }
 
+/// Adds between half of `most` bytes and all of them in each direction.
+fn grow(totals: &mut Totals, most: u64, time: Duration, random: &mut fastrand::Rng) {
+    let range = most / 2048..most / 1024;
+    let rx = Bytes::kib(random.u64(range.clone()));
+    let tx = Bytes::kib(random.u64(range));
+    *totals = totals.plus(Duplex { rx, tx }, time);
+}
+
 impl Synthetic {
     pub fn new(gpus: u32, links: u32) -> Self {
         let machine = Machine {
@@ -182,14 +196,15 @@ impl Synthetic {
         frame.at = frame.at + Duration::from_secs(1);
         for gpu in &mut frame.gpus {
             let time = Duration::from_nanos(random.u64(999_000_000..1_001_000_000));
-            let mut grow = |totals: &mut Totals, most: u64| {
-                let mut some = || Bytes::kib(random.u64(most / 2048..most / 1024));
-                *totals = totals.plus(Duplex { rx: some(), tx: some() }, time);
-            };
-            gpu.host_traffic.iter_mut().for_each(|host| grow(&mut host.counted, 50_000_000_000));
-            gpu.vram_traffic.iter_mut().for_each(|vram| grow(vram, 3_000_000_000_000));
-            let links = gpu.links.iter_mut().flat_map(|link| &mut link.traffic);
-            links.for_each(|link| grow(link, 22_000_000_000));
+            if let Ok(host) = &mut gpu.host_traffic {
+                grow(&mut host.counted, 50_000_000_000, time, random);
+            }
+            if let Ok(vram) = &mut gpu.vram_traffic {
+                grow(vram, 3_000_000_000_000, time, random);
+            }
+            for link in gpu.links.iter_mut().flat_map(|link| &mut link.traffic) {
+                grow(link, 22_000_000_000, time, random);
+            }
             // Each process takes or gives back a large buffer every few seconds.
             let used = Bytes::gib(20 + u64::from(random.u8(..10) == 0));
             gpu.processes.iter_mut().flatten().for_each(|process| process.used = Ok(used));

@@ -132,6 +132,10 @@ fn with_no_gpu_the_demo_opens_under_a_banner_on_every_tab() {
     pty.keys("q").exits_with(0);
 }
 
+fn shows_scribble(pty: &mut Pty) -> bool {
+    pty.screen().contents().contains("scribble")
+}
+
 #[test]
 fn resizes_redraws_and_the_mouse_reach_the_dashboard() {
     let mut pty = start(BINARY, &["--demo"]);
@@ -140,9 +144,8 @@ fn resizes_redraws_and_the_mouse_reach_the_dashboard() {
         .shows("too small")
         .resize(120, 35)
         .shows("Findings and events");
-    let scribbled = |pty: &mut Pty| pty.screen().contents().contains("scribble");
-    assert!(scribbled(pty.scribble("\x1b[35;90Hscribble")));
-    pty.keys("\x0c").until("a fresh screen", |pty| !scribbled(pty));
+    assert!(shows_scribble(pty.scribble("\x1b[35;90Hscribble")));
+    pty.keys("\x0c").until("a fresh screen", |pty| !shows_scribble(pty));
     pty.keys("\x1b[<0;5;6M").shows("gpu3 PCIe").keys("m").shows("The mouse is off");
     assert_eq!(pty.screen().mouse_protocol_mode(), MouseProtocolMode::None);
 }

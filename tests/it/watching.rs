@@ -51,22 +51,29 @@ fn gpm_and_the_counters_see_every_burst() {
     }
 }
 
+fn pcie_source_of(simulation: &Simulation) -> Result<TrafficSource, Missing> {
+    simulation.gpu(0).frame.host_traffic.map(|traffic| traffic.source)
+}
+
 #[test]
 fn the_best_source_is_chosen_and_changes_while_running() {
-    let source = |simulation: &Simulation| {
-        simulation.gpu(0).frame.host_traffic.map(|traffic| traffic.source)
-    };
-    assert_eq!(source(&Simulation::new(&quiet("dgx-a100", ""))), Ok(TrafficSource::Counter));
-    assert_eq!(source(&Simulation::new(&quiet("dgx1-v100", ""))), Ok(TrafficSource::Window));
     assert_eq!(
-        source(&from_source(&quiet("dgx-a100", ""), SourceChoice::Gpm)),
+        pcie_source_of(&Simulation::new(&quiet("dgx-a100", ""))),
+        Ok(TrafficSource::Counter)
+    );
+    assert_eq!(
+        pcie_source_of(&Simulation::new(&quiet("dgx1-v100", ""))),
+        Ok(TrafficSource::Window)
+    );
+    assert_eq!(
+        pcie_source_of(&from_source(&quiet("dgx-a100", ""), SourceChoice::Gpm)),
         Err(Missing::Unsupported)
     );
 
     let denied = "\n[[fault]]\nkind = \"gpm-denied\"\nafter = \"2s\"\nuntil = \"10s\"";
     let mut simulation = Simulation::new(&quiet("h100-vm", &format!("{STEADY}{denied}")));
     let (mut sources, rates): (Vec<_>, Vec<_>) = simulation
-        .each_frame(45.0, |simulation| (source(simulation), inbound(simulation)))
+        .each_frame(45.0, |simulation| (pcie_source_of(simulation), inbound(simulation)))
         .into_iter()
         .unzip();
     sources.retain(Result::is_ok);
@@ -120,21 +127,29 @@ fn nvlink_is_summed_over_the_links_from_whichever_counters_exist() {
     }
 }
 
+fn host_ceiling(base: &str) -> String {
+    Simulation::new(&quiet(base, "")).gpu(0).host_ceiling().expect("a ceiling").figure()
+}
+
+/// Also checks that the host's ceiling is known, as it must be on every machine.
+fn nvlink_ceiling(base: &str) -> Result<String, Missing> {
+    let simulation = Simulation::new(&quiet(base, ""));
+    assert!(simulation.gpu(0).host_ceiling().is_ok(), "{base}");
+    simulation.gpu(0).nvlink_ceiling().map(Rate::figure)
+}
+
 #[test]
 fn ceilings_leave_out_line_coding_and_the_idle_state() {
-    let ceilings = |base| {
-        let simulation = Simulation::new(&quiet(base, ""));
-        (
-            simulation.gpu(0).host_ceiling().unwrap().figure(),
-            simulation.gpu(0).nvlink_ceiling().map(Rate::figure),
-        )
-    };
-    assert_eq!(ceilings("hgx-h100"), ("63.0".into(), Ok("450".into())));
-    assert_eq!(ceilings("hgx-b200").1, Ok("900".into()));
-    assert_eq!(ceilings("dgx1-v100"), ("15.8".into(), Ok("150".into())));
-    assert_eq!(ceilings("rtx3090-bridge"), ("15.8".into(), Ok("56.2".into())));
-    assert_eq!(ceilings("gh200").0, "447");
-    assert_eq!(ceilings("h100-vm").1, Err(Missing::Unsupported));
+    assert_eq!(host_ceiling("hgx-h100"), "63.0");
+    assert_eq!(host_ceiling("dgx1-v100"), "15.8");
+    assert_eq!(host_ceiling("rtx3090-bridge"), "15.8");
+    assert_eq!(host_ceiling("gh200"), "447");
+
+    assert_eq!(nvlink_ceiling("hgx-h100"), Ok("450".into()));
+    assert_eq!(nvlink_ceiling("hgx-b200"), Ok("900".into()));
+    assert_eq!(nvlink_ceiling("dgx1-v100"), Ok("150".into()));
+    assert_eq!(nvlink_ceiling("rtx3090-bridge"), Ok("56.2".into()));
+    assert_eq!(nvlink_ceiling("h100-vm"), Err(Missing::Unsupported));
 }
 
 #[test]
@@ -229,34 +244,41 @@ fn a_foreign_pid_gets_no_local_name_and_all_ones_is_no_size() {
     assert_eq!(wsl.gpu(0).frame.listed_processes()[0].used, Err(Missing::Unsupported));
 }
 
+/// The circumstances in which the user asks to end process 500.
+#[derive(Clone, Copy)]
+struct Attempt {
+    host_keys: &'static str,
+    source: Source,
+    read_only: bool,
+    pid_is_reused: bool,
+}
+
+fn signals_sent(attempt: Attempt) -> Vec<SentSignal> {
+    let Attempt { host_keys, source, read_only, pid_is_reused } = attempt;
+    let sim = simulate(&quiet("h100-vm", &format!("[host]\n{host_keys}\n[[job]]\npid = 500")));
+    let options = Options { read_only, ..Options::default() };
+    let mut session = Session::open(
+        &LocalMachine { drivers: sim.drivers(), label: source },
+        &options,
+        Signal::default(),
+    )
+    .expect("a session");
+    session.next_frame();
+    let mut process = session.model.gpus[0].frame.listed_processes()[0].clone();
+    if let Some(identity) = process.identity.as_mut().filter(|_| pid_is_reused) {
+        std::sync::Arc::make_mut(identity).start_ticks += 1;
+    }
+    assert_eq!(session.terminate(&process, Termination::Term).is_ok(), !sim.signals().is_empty());
+    sim.signals()
+}
+
 #[test]
 fn a_signal_goes_only_to_a_certain_process_on_a_live_machine() {
-    let signals = |host: &str, source, read_only, reused: bool| {
-        let sim = simulate(&quiet("h100-vm", &format!("[host]\n{host}\n[[job]]\npid = 500")));
-        let options = Options { read_only, ..Options::default() };
-        let mut session = Session::open(
-            &LocalMachine { drivers: sim.drivers(), label: source },
-            &options,
-            Signal::default(),
-        )
-        .unwrap();
-        session.next_frame();
-        let mut process = session.model.gpus[0].frame.listed_processes()[0].clone();
-        if let Some(identity) = process.identity.as_mut().filter(|_| reused) {
-            std::sync::Arc::make_mut(identity).start_ticks += 1;
-        }
-        assert_eq!(
-            session.terminate(&process, Termination::Term).is_ok(),
-            !sim.signals().is_empty()
-        );
-        sim.signals()
-    };
-    assert_eq!(
-        signals("", Source::Live, false, false),
-        [SentSignal { pid: 500, how: Termination::Term }]
-    );
-    assert_eq!(signals("", Source::Live, false, true), []);
-    assert_eq!(signals("", Source::Live, true, false), []);
-    assert_eq!(signals("", Source::Demo, false, false), []);
-    assert_eq!(signals("container = true", Source::Live, false, false), []);
+    let allowed =
+        Attempt { host_keys: "", source: Source::Live, read_only: false, pid_is_reused: false };
+    assert_eq!(signals_sent(allowed), [SentSignal { pid: 500, how: Termination::Term }]);
+    assert_eq!(signals_sent(Attempt { pid_is_reused: true, ..allowed }), []);
+    assert_eq!(signals_sent(Attempt { read_only: true, ..allowed }), []);
+    assert_eq!(signals_sent(Attempt { source: Source::Demo, ..allowed }), []);
+    assert_eq!(signals_sent(Attempt { host_keys: "container = true", ..allowed }), []);
 }

@@ -108,9 +108,11 @@ impl Desk {
 
     pub fn click_on(&mut self, text: &str) -> &mut Self {
         let screen = self.screen();
-        let place = |(row, line): (usize, &str)| Some((line[..line.find(text)?].width(), row));
-        let (column, row) =
-            screen.lines().enumerate().find_map(place).expect("the text is on screen");
+        let (column, row) = screen
+            .lines()
+            .enumerate()
+            .find_map(|(row, line)| Some((line[..line.find(text)?].width(), row)))
+            .expect("the text is on screen");
         self.controller.input(&Input::Click { column: narrow(column), row: narrow(row) });
         self
     }

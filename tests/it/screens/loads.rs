@@ -132,6 +132,10 @@ fn without_nvlink_the_comparison_says_why_and_offers_another() {
     Desk::at("pcie-16").keys("v\n").wait(8.0).shows("as fast as Staged PCIe");
 }
 
+fn pool_trims(desk: &Desk) -> Option<u64> {
+    desk.simulator.calls().get("cuMemPoolTrimTo").copied()
+}
+
 #[test]
 fn a_pools_threshold_changes_while_it_runs() {
     let mut desk = Desk::at("h100-vm");
@@ -142,9 +146,8 @@ fn a_pools_threshold_changes_while_it_runs() {
     }
     assert_eq!(desk.running(), ["alloc:gpu0,allocator=pool,keep=all"]);
     assert_eq!(desk.model().flows[0].status.id, id);
-    let trims = |desk: &Desk| desk.simulator.calls().get("cuMemPoolTrimTo").copied();
-    let before = trims(&desk);
-    assert!(trims(desk.keys("T").wait(1.0)) > before);
+    let before = pool_trims(&desk);
+    assert!(pool_trims(desk.keys("T").wait(1.0)) > before);
 }
 
 #[test]

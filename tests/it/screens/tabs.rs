@@ -38,11 +38,14 @@ fn the_links_tab_explains_switches_refusals_and_c2c() {
     Desk::at("hgx-h100").keys("2").lacks("cuda:").keys("c").wait(2.0).shows("gpu0  cuda:7");
 }
 
+fn lists_501_before_502(desk: &mut Desk) -> bool {
+    desk.screen().find(" 501 ") < desk.screen().find(" 502 ")
+}
+
 #[test]
 fn processes_are_sorted_filtered_and_inspected() {
     let mut desk = Desk::at(JOBS);
-    let order = |desk: &mut Desk| desk.screen().find(" 501 ") < desk.screen().find(" 502 ");
-    assert!(!order(desk.keys("3")) && order(desk.keys("r")));
+    assert!(!lists_501_before_502(desk.keys("3")) && lists_501_before_502(desk.keys("r")));
     desk.wait(25.0).shows("▲ full in").shows("python 訓練.py");
     desk.keys("/SERVE\n")
         .lacks("訓練")
@@ -65,17 +68,19 @@ fn a_signal_needs_a_live_machine_and_a_yes() {
     );
 }
 
+/// Says for each warning or fault mark on the screen whether it is drawn in reverse video.
+fn marks_in_reverse(desk: &mut Desk) -> Vec<bool> {
+    let badges =
+        desk.cells().content.into_iter().filter(|cell| ["!", "✗"].contains(&cell.symbol()));
+    badges.map(|cell| cell.modifier.contains(Modifier::REVERSED)).collect()
+}
+
 #[test]
 fn a_new_finding_stands_out_until_the_doctors_tab_is_opened() {
     let mut desk = Desk::at("slow-link");
-    let reversed = |desk: &mut Desk| {
-        let badges =
-            desk.cells().content.into_iter().filter(|cell| ["!", "✗"].contains(&cell.symbol()));
-        badges.map(|cell| cell.modifier.contains(Modifier::REVERSED)).collect::<Vec<_>>()
-    };
     // The third mark is that of the link which has trained down, and it is no badge.
-    assert_eq!(reversed(desk.wait(15.0)), [true, true, false]);
-    assert_eq!(reversed(desk.keys("51")), [false, false, false]);
+    assert_eq!(marks_in_reverse(desk.wait(15.0)), [true, true, false]);
+    assert_eq!(marks_in_reverse(desk.keys("51")), [false, false, false]);
 }
 
 #[test]

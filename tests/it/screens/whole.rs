@@ -54,15 +54,15 @@ fn in_ascii() {
     assert_snapshot!("ascii", desk.keys("c").wait(10.0).screen());
 }
 
+fn starts_row(code: &str) -> bool {
+    code.trim_start_matches(|c: char| c == '[' || c == ';' || c.is_ascii_digit()).starts_with('H')
+}
+
 #[test]
 fn in_colour() {
     let mut desk = Desk::at("h100-nvl");
     let (cells, mut output) = (desk.keys("c").wait(5.0).cells(), String::new());
     encode(&Buffer::empty(cells.area), &cells, &mut output);
-    let starts_row = |code: &str| {
-        code.trim_start_matches(|c: char| c == '[' || c == ';' || c.is_ascii_digit())
-            .starts_with('H')
-    };
     let codes = output.split('\x1b').skip(1);
     let readable: String =
         codes.flat_map(|code| [if starts_row(code) { "\n␛" } else { "␛" }, code]).collect();
