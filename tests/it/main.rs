@@ -11,6 +11,7 @@ mod exports;
 mod hardware;
 mod healthy_machines;
 mod loads;
+mod module_graph;
 mod parser_fuzz;
 mod passing_faults;
 mod player;
