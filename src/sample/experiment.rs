@@ -1,6 +1,5 @@
 //! The experiments that `bench` and the Lab offer.
 
-use super::experiment_name::ExperimentName;
 use super::ids::GpuId;
 use super::keyword::keywords;
 use crate::units::Bytes;
@@ -50,22 +49,4 @@ pub struct Focus {
     pub peer: Option<GpuId>,
     /// The size of the copies in the `route` experiment.
     pub size: Option<Bytes>,
-}
-
-/// How far a run of experiments has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Progress {
-    /// This is `None` while CUDA starts, before the first step.
-    pub experiment: Option<ExperimentName>,
-    pub done: usize,
-    pub total: usize,
-    /// The load being measured.
-    pub step: String,
-}
-
-impl Progress {
-    /// The experiment's name, which is empty before the first step.
-    pub fn title(&self) -> &str {
-        self.experiment.as_ref().map_or("", ExperimentName::word)
-    }
 }

@@ -1,0 +1,20 @@
+//! How far a run of experiments has come.
+
+use super::experiment_name::ExperimentName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// This is `None` while CUDA starts, before the first step.
+    pub experiment: Option<ExperimentName>,
+    pub done: usize,
+    pub total: usize,
+    /// The load being measured.
+    pub step: String,
+}
+
+impl Progress {
+    /// The experiment's name, which is empty before the first step.
+    pub fn title(&self) -> &str {
+        self.experiment.as_ref().map_or("", ExperimentName::word)
+    }
+}
