@@ -61,7 +61,7 @@ impl TerminalWriter {
         let shared = Arc::new(SharedOutput::default());
         let for_thread = Arc::clone(&shared);
         spawn("terminal-out", notifications, move |notifications| {
-            for_thread.write_for_ever(notifications)
+            for_thread.write_for_ever(notifications);
         })?;
         Ok(Self { shared })
     }
