@@ -25,6 +25,11 @@ impl Means {
         self.by_metric.get(&metric).copied().unwrap_or(Err(Missing::Gap))
     }
 
+    /// A metric in percent as a share. Rounding may take it a little above 1.
+    pub fn share(&self, metric: u32) -> Reading<f64> {
+        Some(self.value(metric)? / 100.0).filter(|share| *share <= 1.05).ok_or(Missing::Failed)
+    }
+
     /// The bytes that a pair of MiB/s metrics stand for, if neither is above `most`.
     pub fn bytes(&self, metrics: Duplex<u32>, most: Rate) -> Reading<Duplex<Bytes>> {
         metrics.try_map(|metric| {

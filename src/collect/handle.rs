@@ -164,10 +164,14 @@ impl GpuHandle {
         std::array::from_fn(|position| answers[position].value)
     }
 
-    /// Reads counters that wrap within milliseconds, ahead of every other field call that waits.
-    pub fn urgent_fields<const N: usize>(&self, ids: [u32; N]) -> [FieldAnswer; N] {
+    /// Reads counters that wrap within milliseconds, and keeps the other field calls short for them.
+    pub fn wrapping_fields<const N: usize>(
+        &self,
+        ids: [u32; N],
+        priority: Priority,
+    ) -> [FieldAnswer; N] {
         *self.access.small_batches_until.lock() = self.now() + SMALL_BATCHES_FOR;
-        let answers = self.one_field_call(&ids.map(FieldQuery::of), Priority::Urgent);
+        let answers = self.one_field_call(&ids.map(FieldQuery::of), priority);
         std::array::from_fn(|position| answers[position])
     }
 

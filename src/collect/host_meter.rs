@@ -24,13 +24,13 @@ const RETRY_LATE_COUNTERS_AFTER: Duration = Duration::from_mins(1);
 
 /// What the meter needs to know of the link that it watches.
 #[derive(Clone, Copy, PartialEq)]
-struct MeteredLink {
-    is_c2c: bool,
-    ceiling: Rate,
+pub struct MeteredLink {
+    pub is_c2c: bool,
+    pub ceiling: Rate,
 }
 
 impl MeteredLink {
-    fn of(info: &GpuInfo) -> Self {
+    pub fn of(info: &GpuInfo) -> Self {
         const FASTEST_PCIE: PcieLink = PcieLink { generation: 6, width: 16 };
         const FASTEST_C2C: Rate = Rate::gb(1000.0);
         let ceiling = match info.c2c {
@@ -48,7 +48,7 @@ impl MeteredLink {
         }
     }
 
-    fn highest_true_rate(self) -> Rate {
+    pub fn highest_true_rate(self) -> Rate {
         self.ceiling * HEADROOM
     }
 }

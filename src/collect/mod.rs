@@ -8,6 +8,7 @@ mod handle;
 mod health;
 mod host;
 mod host_meter;
+mod kernel_meter;
 mod link_health;
 mod link_meter;
 mod nameplate;
@@ -21,10 +22,12 @@ mod process_list;
 pub mod procfs;
 mod refresh;
 mod schedule;
+mod scope;
 mod select;
 mod sensors;
 mod slot;
 mod startup;
+mod trace_probe;
 mod trouble;
 mod turns;
 mod unlisted;
@@ -40,12 +43,16 @@ pub use slot::PollDepth;
 use self::context::Context;
 use self::handle::{DriverAccess, GpuHandle};
 use self::process_details::ProcessDetails;
+use self::scope::Scope;
 use self::slot::{RequestNumber, Slot};
 use self::startup::{START_PATIENCE, StartedDriver};
 use self::turns::HUNG_AFTER;
 use crate::driver::Drivers;
-use crate::runtime::Clock;
-use crate::sample::{DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NodeMemory, UnlistedGpu};
+use crate::runtime::{Clock, Mailbox};
+use crate::sample::{
+    DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NodeMemory, Record, ScopeRequest,
+    UnlistedGpu,
+};
 
 /// Even a reader who needs fresh frames waits no longer than this for a driver that is only slow.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -82,6 +89,7 @@ pub struct Collector {
     host: HostInfo,
     slots: Vec<Arc<Slot>>,
     process_details: ProcessDetails,
+    scope: Scope,
 }
 
 impl Collector {
@@ -106,6 +114,7 @@ impl Collector {
             clock: Arc::clone(&drivers.clock),
             slots: gpus.into_iter().map(|gpu| Arc::new(Slot::new(gpu))).collect(),
             process_details: ProcessDetails::start(drivers, host.sees_all_processes)?,
+            scope: Scope::default(),
             context: Arc::new(Context {
                 system: Arc::clone(&drivers.host),
                 host: host.clone(),
@@ -190,6 +199,11 @@ impl Collector {
     /// chosen automatically gives way to the byte counters where there are any.
     pub fn prefer_counters(&self, prefer: bool) {
         self.context.prefer_counters.store(prefer, Ordering::Relaxed);
+    }
+
+    /// Stops the scope, and starts it afresh on the GPUs that are asked for. It never waits.
+    pub fn set_scope(&self, request: &ScopeRequest, records: &Mailbox<Record>) {
+        self.scope.set(request, &self.slots, self.context.source, records);
     }
 
     pub fn node_memory(&self) -> Vec<NodeMemory> {

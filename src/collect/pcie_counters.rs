@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::handle::GpuHandle;
 use super::schedule::Every;
+use super::turns::Priority;
 use crate::driver::nvml::field;
 use crate::runtime::Signal;
 use crate::sample::{Duplex, Missing, ProcessKind, Reading, SMALLEST_CONTEXT, Totals};
@@ -48,7 +49,7 @@ const MOST_GAIN_AT_REST: Bytes = Bytes::mib(256);
 
 /// The counters, and the moments between which they were read.
 #[derive(Clone, Copy)]
-struct Poll {
+pub struct Poll {
     values: Duplex<u32>,
     asked: Moment,
     answered: Moment,
@@ -56,7 +57,7 @@ struct Poll {
 
 /// What two polls say about the time between them.
 #[derive(Debug, PartialEq)]
-enum CounterGain {
+pub enum CounterGain {
     Certain(Duplex<Bytes>),
     /// The second poll came so late that a counter may have wrapped unseen.
     AtLeast(Duplex<Bytes>),
@@ -64,8 +65,8 @@ enum CounterGain {
 }
 
 impl Poll {
-    fn take(gpu: &GpuHandle) -> Reading<Self> {
-        let [rx, tx] = gpu.urgent_fields([field::PCIE_RX_BYTES, field::PCIE_TX_BYTES]);
+    pub fn take(gpu: &GpuHandle, priority: Priority) -> Reading<Self> {
+        let [rx, tx] = gpu.wrapping_fields([field::PCIE_RX_BYTES, field::PCIE_TX_BYTES], priority);
         let values = Duplex { rx: rx.value?, tx: tx.value? }
             .map(|value| u32::try_from(value % WRAP.0).unwrap_or(0));
         if values == (Duplex { rx: u32::MAX, tx: u32::MAX }) {
@@ -74,8 +75,17 @@ impl Poll {
         Ok(Self { values, asked: rx.asked, answered: rx.answered })
     }
 
+    pub fn call_time(self) -> Duration {
+        self.answered.since(self.asked)
+    }
+
+    /// The best guess at when the driver read the counters.
+    pub fn middle(self) -> Moment {
+        self.asked + self.call_time() / 2
+    }
+
     /// `recent` is the rate between the two polls before this one.
-    fn gain_since(self, earlier: Self, ceiling: Rate, recent: Duplex<Rate>) -> CounterGain {
+    pub fn gain_since(self, earlier: Self, ceiling: Rate, recent: Duplex<Rate>) -> CounterGain {
         let time = self.answered.since(earlier.asked);
         let most = ceiling.bytes_in(time);
         let gained =
@@ -171,7 +181,7 @@ impl PollingState {
         let share = if self.late_polls == 0 { USUAL_SPACING } else { CAREFUL_SPACING };
         let spacing = ceiling.time_for(WRAP).mul_f64(share).min(LONGEST_SPACING);
         // It is the answer that must come in time, so a slow call has to start earlier.
-        self.last.asked + spacing - self.last.answered.since(self.last.asked)
+        self.last.asked + spacing - self.last.call_time()
     }
 }
 
@@ -184,7 +194,7 @@ struct Counters {
 
 impl Counters {
     fn poll(&self) {
-        let poll = Poll::take(&self.gpu);
+        let poll = Poll::take(&self.gpu, Priority::Urgent);
         let mut state = self.state.lock();
         match poll {
             Ok(poll) => state.apply(poll, self.ceiling),
@@ -251,7 +261,7 @@ pub struct CounterPoller(Arc<Counters>);
 impl CounterPoller {
     /// `ceiling` is the most that the link can carry, which decides how soon a counter can wrap.
     pub fn start(gpu: &GpuHandle, ceiling: Rate) -> Reading<Self> {
-        let first = Poll::take(gpu)?;
+        let first = Poll::take(gpu, Priority::Urgent)?;
         let state = PollingState {
             last: first,
             recent_rate: Duplex::default(),

@@ -28,20 +28,24 @@ impl WindowSampler {
         Self { last_ended: now, due: now, random: fastrand::Rng::with_seed(gpu.id.0.into()) }
     }
 
-    /// Takes a window in each direction, and lets them stand for the time since the last pair.
-    /// Gives `None` for a rate above `most`, since some drivers scale the figure wrongly.
+    /// Takes a pair of windows, and lets them stand for the time since the last pair.
     pub fn sample(&mut self, gpu: &GpuHandle, most: Rate) -> Reading<Option<Totals>> {
         let began = gpu.now();
-        let windows = Duplex { rx: Quantity::PcieRxWindow, tx: Quantity::PcieTxWindow };
-        let rates =
-            windows.try_map(|window| Ok(Rate(f64::from(gpu.quantity(window)?) * 1000.0)))?;
+        let rates = read_windows(gpu, most)?;
         let ended = gpu.now();
         let time = ended.since(self.last_ended).min(LONGEST_REPRESENTED);
         let waited = ended.since(began).saturating_sub(USUAL_PAIR);
         let pause = Duration::from_millis(self.random.u64(PAUSE_MILLISECONDS));
         self.last_ended = ended;
         self.due = ended + pause + waited * PAUSE_PER_WAIT;
-        let totals = Totals::default().plus(rates.map(|rate| rate.bytes_in(time)), time);
-        Ok((rates.rx.max(rates.tx) <= most).then_some(totals))
+        Ok(rates.map(|rates| Totals::default().plus(rates.map(|rate| rate.bytes_in(time)), time)))
     }
+}
+
+/// Takes a window in each direction. It gives `None` for a rate above `most`, since some drivers
+/// scale the figure wrongly.
+pub fn read_windows(gpu: &GpuHandle, most: Rate) -> Reading<Option<Duplex<Rate>>> {
+    let windows = Duplex { rx: Quantity::PcieRxWindow, tx: Quantity::PcieTxWindow };
+    let rates = windows.try_map(|window| Ok(Rate(f64::from(gpu.quantity(window)?) * 1000.0)))?;
+    Ok((rates.larger() <= most).then_some(rates))
 }

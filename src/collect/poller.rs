@@ -9,6 +9,7 @@ use super::gpm::{self, Gpm};
 use super::handle::GpuHandle;
 use super::health::{HealthMeter, MOST_MILLIWATTS};
 use super::host_meter::HostMeter;
+use super::kernel_meter::KernelMeter;
 use super::link_health::LinkHealth;
 use super::link_meter::LinkMeter;
 use super::schedule::{Backoff, Every};
@@ -52,6 +53,7 @@ struct Poller<'a> {
     frame: GpuFrame,
     gpm: Gpm,
     host: HostMeter,
+    kernels: KernelMeter,
     links: LinkMeter,
     link_health: LinkHealth,
     health: HealthMeter,
@@ -76,6 +78,7 @@ impl<'a> Poller<'a> {
             frame: GpuFrame::silent(gpu.id, GpuStatus::Ok, Moment::START),
             gpm: Gpm::new(gpu.clone()),
             host: HostMeter::new(gpu.clone(), &info, context.source),
+            kernels: KernelMeter::default(),
             links: LinkMeter::new(gpu.clone()),
             link_health,
             health: HealthMeter::new(gpu.clone(), context.host.driver_branch()),
@@ -163,7 +166,12 @@ impl<'a> Poller<'a> {
 
     fn read_traffic(&mut self) {
         let link_metrics = self.links.prepare(&self.info);
-        let metrics = [&[metric::VRAM_BANDWIDTH][..], &self.host.gpm_metrics(), &link_metrics];
+        let metrics = [
+            &[metric::VRAM_BANDWIDTH][..],
+            &KernelMeter::gpm_metrics(),
+            &self.host.gpm_metrics(),
+            &link_metrics,
+        ];
         let update = self.gpm.update(&metrics.concat());
         let prefer_counters = self.context.prefer_counters.load(Ordering::Relaxed);
         let host_traffic = self.host.report(&update, prefer_counters);
@@ -172,6 +180,7 @@ impl<'a> Poller<'a> {
         }
         self.frame.host_traffic = host_traffic;
         self.frame.vram_traffic = self.count_vram(&update);
+        self.frame.kernels = self.kernels.count(&update);
         let link_traffic = self.links.count(&self.info, &update);
         self.frame.links = (self.info.all_links().iter().map(|link| link.link))
             .map(|link| LinkFrame {
@@ -186,10 +195,7 @@ impl<'a> Poller<'a> {
     fn count_vram(&mut self, update: &gpm::Update) -> Reading<Totals> {
         let (means, peak) = (update.as_ref().map_err(|why| *why)?, self.info.vram_peak?);
         if let Some(means) = means {
-            let percent = Some(means.value(metric::VRAM_BANDWIDTH)?)
-                .filter(|percent| *percent <= 105.0)
-                .ok_or(Missing::Failed)?;
-            let bytes = (peak * (percent / 100.0)).bytes_in(means.time);
+            let bytes = (peak * means.share(metric::VRAM_BANDWIDTH)?).bytes_in(means.time);
             self.vram = self.vram.plus(Duplex { rx: bytes, tx: Bytes::ZERO }, means.time);
         }
         Ok(self.vram)

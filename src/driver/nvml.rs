@@ -110,6 +110,12 @@ pub mod clock_event {
 
 /// Ids for `nvmlGpmMetricsGet`. Traffic is in MiB/s.
 pub mod metric {
+    /// The percent of the time in which any kernel runs. `nvml.h` calls it graphics utilisation.
+    pub const KERNELS_RUNNING: u32 = 1;
+    /// The percent of the multiprocessors that hold a kernel.
+    pub const MULTIPROCESSORS_BUSY: u32 = 2;
+    /// The percent of the time in which the integer, tensor, FP64, FP32 and FP16 units work.
+    pub const ARITHMETIC: [u32; 5] = [4, 5, 11, 12, 13];
     /// Percent of peak.
     pub const VRAM_BANDWIDTH: u32 = 10;
     pub const PCIE_TX: u32 = 20;

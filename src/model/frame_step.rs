@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::account::Account;
 use super::events;
 use super::gpu::Gpu;
+use super::job_readings::{activity, link_capacity};
 use super::rates::Traffic;
 use crate::sample::{Event, Frame, GpuFrame, GpuStatus};
 
@@ -28,6 +29,7 @@ impl FrameStep<'_> {
         if let Some(interval) = self.since_last {
             let channels = gpu.channels();
             gpu.history.add(*at, interval, &channels, Account::of(later, loads).ok());
+            gpu.job.observe(*at, activity(gpu, interval), link_capacity(gpu));
             events = events::of_processes(self.frame, &earlier, later);
         }
         if !is_same_answer(&earlier, later) {

@@ -8,6 +8,7 @@ use super::clocks::ClockWatch;
 use super::facts::Mounting;
 use super::growth::{ProcessTrack, ProcessTracks};
 use super::history::History;
+use super::job::JobWatch;
 use super::rates::{Traffic, nvlink_totals};
 use super::topology;
 use super::watch::Watch;
@@ -44,6 +45,7 @@ pub struct Gpu {
     pub history: History,
     pub watch: Watch,
     pub clocks: ClockWatch,
+    pub job: JobWatch,
     pub(super) tracks: ProcessTracks,
 }
 
@@ -58,6 +60,7 @@ impl Gpu {
             history: History::default(),
             watch: Watch::default(),
             clocks: ClockWatch::default(),
+            job: JobWatch::default(),
             tracks: ProcessTracks::default(),
         }
     }

@@ -13,6 +13,8 @@ mod frame_step;
 mod gpu;
 mod growth;
 mod history;
+pub mod job;
+mod job_readings;
 mod journal;
 mod judge;
 mod proof;
@@ -158,6 +160,11 @@ impl Model {
             Record::Event(event) => self.journal.add(event.clone()),
             Record::Result(result) => self.apply_result(result),
             Record::Conclusion(conclusion) => self.apply_conclusion(conclusion),
+            Record::Trace(piece) => {
+                if let Some(gpu) = self.gpus.iter_mut().find(|gpu| gpu.id() == piece.gpu) {
+                    gpu.job.add_piece(piece);
+                }
+            }
         }
         Vec::new()
     }

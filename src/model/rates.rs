@@ -1,8 +1,8 @@
 //! Rates from two frames' totals. Each counter is divided by its own covered time.
 
 use crate::sample::{
-    Duplex, GpuFrame, GpuInfo, HostTraffic, LinkFrame, LinkState, Missing, Reading, Totals,
-    TrafficSource,
+    Duplex, GpuFrame, GpuInfo, HostTraffic, KernelShares, LinkFrame, LinkState, Missing, Reading,
+    Totals, TrafficSource,
 };
 use crate::units::Rate;
 
@@ -35,6 +35,8 @@ pub struct Traffic {
     pub nvlink_partial: bool,
     /// This counts reads and writes together.
     pub vram: Reading<Rate>,
+    /// These are no traffic, but come from running totals in the same way.
+    pub kernels: Reading<KernelShares>,
     links: Vec<NvlinkRates>,
 }
 
@@ -69,6 +71,7 @@ impl Traffic {
             nvlink,
             nvlink_partial: nvlink.is_ok() && links_up.clone().any(|rates| rates.is_err()),
             vram: vram.map(|vram| vram.rx),
+            kernels: kernel_shares(earlier, later, held),
             links,
         }
     }
@@ -103,6 +106,15 @@ fn sum_of_readable<T>(
     add: fn(T, T) -> T,
 ) -> Option<Reading<T>> {
     parts.clone().flatten().reduce(add).map(Ok).or_else(|| parts.next())
+}
+
+fn kernel_shares(
+    earlier: &GpuFrame,
+    later: &GpuFrame,
+    held: Option<&Traffic>,
+) -> Reading<KernelShares> {
+    let (later, earlier) = (later.kernels?, earlier.kernels.map_err(|_| Missing::Gap)?);
+    later.shares_since(earlier).or(held.and_then(|held| held.kernels.ok())).ok_or(Missing::Gap)
 }
 
 fn host_totals(frame: &GpuFrame) -> Reading<Totals> {

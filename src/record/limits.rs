@@ -20,6 +20,7 @@ const MOST_GPUS: usize = 256;
 const MOST_LINKS: usize = 128;
 const MOST_HOPS: usize = 32;
 const MOST_XIDS: usize = 256;
+const MOST_SAMPLES: usize = 10_000;
 const MOST_FLOWS: usize = 16_384;
 
 /// The most text that `compressed` bytes of one chunk may hold.
@@ -33,6 +34,7 @@ pub fn is_possible(record: &Record) -> bool {
         Record::Machine(machine) => machine_fits(machine),
         Record::Frame(frame) => frame_fits(frame),
         Record::Event(event) => event.gpus.len() <= MOST_GPUS,
+        Record::Trace(piece) => piece.samples.len() <= MOST_SAMPLES,
         Record::Result(_) | Record::Conclusion(_) => true,
     }
 }

@@ -15,7 +15,7 @@ use crate::sample::{Record, Text};
 
 const FORMAT: &str = "gpulinktop-recording";
 const CHECK_KEY: &[u8] = b",\"check\":\"";
-const RECORD_KINDS: [&str; 5] = ["machine", "frame", "event", "result", "conclusion"];
+const RECORD_KINDS: [&str; 6] = ["machine", "frame", "event", "result", "conclusion", "trace"];
 /// A notice names no more than this many kinds of record.
 const MOST_NAMED: usize = 5;
 

@@ -29,7 +29,7 @@ impl MarkerKind {
     /// The kind of notes in which `record` is repeated, if any.
     pub fn of_note(record: &Record) -> Option<Self> {
         match record {
-            Record::Machine(_) | Record::Frame(_) => None,
+            Record::Machine(_) | Record::Frame(_) | Record::Trace(_) => None,
             Record::Result(_) | Record::Conclusion(_) => Some(Self::RESULTS),
             Record::Event(event) => Some(Self(match event.kind {
                 EventKind::LoadStart => b's',

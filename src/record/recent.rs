@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::error::RecordingError;
 use super::recorder;
-use crate::sample::{Frame, GpuFrame, Measurement, Record};
+use crate::sample::{Frame, GpuFrame, Measurement, Record, TracePiece};
 use crate::units::{Bytes, Moment};
 
 const KEPT: Duration = Duration::from_mins(5);
@@ -35,6 +35,7 @@ fn memory_of(record: &Record) -> Bytes {
             let gpus: usize = frame.gpus.iter().map(memory_of_gpu).sum();
             size_of::<Frame>() + gpus + size_of_val(&frame.loads.flows[..])
         }
+        Record::Trace(piece) => size_of::<TracePiece>() + size_of_val(&piece.samples[..]),
         Record::Result(_) => size_of::<Measurement>(),
         Record::Event(event) => event.text.len(),
         Record::Machine(_) | Record::Conclusion(_) => 0,

@@ -22,7 +22,7 @@ impl Redactor {
             Record::Event(event) if event.kind == EventKind::Memory => {
                 event.text = without_program(&event.text);
             }
-            Record::Event(_) | Record::Result(_) | Record::Conclusion(_) => {}
+            Record::Event(_) | Record::Result(_) | Record::Conclusion(_) | Record::Trace(_) => {}
         }
         record
     }

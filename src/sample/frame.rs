@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::flow::Loads;
 use super::health::Health;
 use super::ids::{GpuId, NodeId};
+use super::kernels::KernelTimes;
 use super::keyword::keywords;
 use super::pcie::PcieLink;
 use super::process::{LocalProcess, Process};
@@ -161,6 +162,8 @@ pub struct GpuFrame {
     pub host_traffic: Reading<HostTraffic>,
     /// Reads and writes are counted together, in `rx`.
     pub vram_traffic: Reading<Totals>,
+    #[serde(default = "not_recorded")]
+    pub kernels: Reading<KernelTimes>,
     pub links: Vec<LinkFrame>,
     pub pcie_link: Reading<PcieLink>,
     /// Links slow down to save power, so they are only judged while this is true.
@@ -182,6 +185,11 @@ pub struct GpuFrame {
     pub health: Health,
 }
 
+/// A recording that was made without a reading knows nothing of it.
+fn not_recorded<T>() -> Reading<T> {
+    Err(Missing::Unsupported)
+}
+
 impl GpuFrame {
     /// A frame for a GPU that is not answering.
     pub fn silent(id: GpuId, status: GpuStatus, at: Moment) -> Self {
@@ -194,6 +202,7 @@ impl GpuFrame {
             lost_with_error: None,
             host_traffic: Err(why),
             vram_traffic: Err(why),
+            kernels: Err(why),
             links: Vec::new(),
             pcie_link: Err(why),
             full_performance: Err(why),

@@ -16,6 +16,7 @@ mod group;
 mod health;
 mod host;
 mod ids;
+mod kernels;
 mod keyword;
 pub mod load_spec;
 mod machine;
@@ -28,6 +29,7 @@ mod process;
 mod reading;
 mod route;
 mod text;
+mod trace;
 mod traffic;
 mod trouble;
 
@@ -56,6 +58,7 @@ pub use health::{
 };
 pub use host::{HostInfo, NumaNode, UnlistedGpu};
 pub use ids::{BusId, GpuId, NodeId};
+pub use kernels::{KernelShares, KernelTimes};
 pub(crate) use keyword::keywords;
 pub use keyword::{Keyword, KeywordError, canonical_word};
 pub use machine::{Machine, Source, UnwatchedGpu};
@@ -68,6 +71,7 @@ pub use process::{Identity, LocalProcess, Process, ProcessKind};
 pub use reading::{Duplex, Missing, Reading};
 pub use route::{Place, PlaceError, Route};
 pub use text::Text;
+pub use trace::{ScopeRequest, TracePiece, TraceSample};
 pub use traffic::{HostTraffic, Totals, TrafficSource};
 pub use trouble::{DeviceOnBus, DriverTrouble, TroubleKind};
 
@@ -80,6 +84,7 @@ pub enum Record {
     Event(Event),
     Result(Arc<Measurement>),
     Conclusion(Conclusion),
+    Trace(Arc<TracePiece>),
 }
 
 impl Record {
@@ -91,6 +96,7 @@ impl Record {
             Self::Event(event) => Some(event.at),
             Self::Result(result) => Some(result.at),
             Self::Conclusion(conclusion) => Some(conclusion.at),
+            Self::Trace(piece) => Some(piece.at),
         }
     }
 }

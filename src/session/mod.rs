@@ -4,8 +4,10 @@ mod actions;
 mod error;
 mod options;
 mod run;
+mod scope;
 mod state;
 
 pub use error::SessionError;
 pub use options::Options;
+pub use scope::ShortScopes;
 pub use state::Session;

@@ -9,7 +9,7 @@ use crate::doctor::FindingLog;
 use crate::model::Model;
 use crate::record::{Recent, Recorder, RecordingError, Redactor};
 use crate::runtime::{Clock, Interrupt, Signal};
-use crate::sample::{Event, Record};
+use crate::sample::{Event, Record, ScopeRequest};
 use crate::source::{Delivery, MachineControl, Origin, RecordSource, Seekable, SourceError};
 
 /// Loads stop in a fraction of this. One that does not is left to the process's exit.
@@ -33,6 +33,8 @@ pub struct Session {
     pub(super) wake: Signal,
     pub(super) interrupt: Interrupt,
     pub(super) read_only: bool,
+    /// This is what the scope was last asked for.
+    pub(super) scope: ScopeRequest,
     /// This is told at once if the recording stops.
     on_recording_failure: Option<fn(&RecordingError)>,
     redactor: Option<Redactor>,
@@ -58,6 +60,7 @@ impl Session {
             wake,
             interrupt: Interrupt::default(),
             read_only: options.read_only,
+            scope: ScopeRequest::default(),
             on_recording_failure: None,
             redactor: options.redact.then(Redactor::default),
             recorder: start_recorder(options).map_err(SessionError::RecordingRefused)?,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::bench::Job;
 use crate::driver::Termination;
-use crate::sample::{Failure, FlowStatus, LoadId, NodeUse, Process, Progress};
+use crate::sample::{Failure, FlowStatus, LoadId, NodeUse, Process, Progress, ScopeRequest};
 use crate::spec::LoadSpec;
 
 /// Why a process was not signalled.
@@ -52,6 +52,9 @@ pub trait MachineControl {
 
     /// Asks for a frame now, with a full interval to follow it.
     fn sample_now(&self);
+
+    /// The traces come as records. Each request takes the place of the one before.
+    fn set_scope(&self, request: &ScopeRequest);
 
     fn terminate(&self, process: &Process, how: Termination) -> Result<(), SignalError>;
     /// It is read on another thread, so this gives `None` at first.

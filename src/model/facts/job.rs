@@ -76,6 +76,16 @@ impl<'a> Occupancy<'a> {
         }
     }
 
+    /// A GPU as a bystander sees it, to whom this program's own loads are a job like any other.
+    pub fn of_anyone(info: &GpuInfo, frame: &'a GpuFrame) -> Self {
+        let own = OwnPresence { pid: None, has_context: false, may_explain_utilization: false };
+        Self { own, ..Self::during_own_flow(info, frame, &Loads::default()) }
+    }
+
+    pub fn compute_processes(&self) -> usize {
+        self.computing().count()
+    }
+
     /// A desktop is no job: it is always there, and it leaves the links alone.
     pub fn other_job(&self) -> Option<JobSign> {
         self.listed_job().or_else(|| self.hidden_job()).or_else(|| self.unexplained_work())

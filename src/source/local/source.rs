@@ -14,7 +14,8 @@ use crate::driver::{Drivers, Termination};
 use crate::load::{LoadRequest, Worker};
 use crate::runtime::{Bug, BugReportingClock, Clock, Mailbox, Signal};
 use crate::sample::{
-    Failure, FlowState, FlowStatus, LoadId, Machine, NodeUse, Process, Progress, Source,
+    Failure, FlowState, FlowStatus, LoadId, Machine, NodeUse, Process, Progress, ScopeRequest,
+    Source,
 };
 use crate::source::control::{MachineControl, SignalError};
 use crate::source::error::SourceError;
@@ -192,6 +193,10 @@ impl MachineControl for LocalSource {
         self.sampler.restart();
     }
 
+    fn set_scope(&self, request: &ScopeRequest) {
+        self.sampler.collector.set_scope(request, &self.sampler.records);
+    }
+
     fn terminate(&self, process: &Process, how: Termination) -> Result<(), SignalError> {
         processes::terminate(self.drivers.host.as_ref(), process, how)
     }
@@ -205,6 +210,7 @@ impl MachineControl for LocalSource {
 impl Drop for LocalSource {
     fn drop(&mut self) {
         self.stop_all();
+        self.set_scope(&ScopeRequest::default());
         self.sampler.close();
     }
 }

@@ -1,0 +1,124 @@
+//! For how much of the time the link to the host is copying, and how fast it goes then.
+
+use super::point::TracePoint;
+use crate::sample::Duplex;
+use crate::units::Rate;
+
+/// Below this rate the link carries only the commands that launch kernels, and our own polling.
+pub const QUIET: Rate = Rate::gb(0.2);
+/// Copies with a mean below this rate cannot take half of the time, however slow they are.
+pub const QUIET_ON_AVERAGE: Rate = Rate(QUIET.0 / 2.0);
+/// A copy into the GPU sends this share of its rate the other way, as read requests.
+const READ_REQUESTS: f64 = 0.09;
+/// Kernels and page faults read in smaller pieces, and so send up to this share.
+const MOST_READ_REQUESTS: f64 = 0.25;
+/// A copy out of the GPU gets at most this share of its rate back, as acknowledgements.
+const MOST_ACKNOWLEDGEMENTS: f64 = 0.03;
+/// A sample with less than this share of a neighbour's rate was active for only part of its time.
+const PARTLY_ACTIVE: f64 = 0.6;
+/// A direction that is active for less than this share of the time has no rate worth giving.
+const LEAST_SHARE: f64 = 0.002;
+
+/// What crossed the wire, without the traffic that only serves a copy in the other direction.
+pub fn copy_rates(wire: Duplex<Rate>) -> Duplex<Rate> {
+    let is_copying_in = wire.rx > wire.tx * MOST_ACKNOWLEDGEMENTS;
+    let is_copying_out = wire.tx > wire.rx * MOST_READ_REQUESTS;
+    Duplex {
+        rx: if is_copying_in { wire.rx } else { Rate::ZERO },
+        tx: if is_copying_out { Rate(wire.tx.0 - wire.rx.0 * READ_REQUESTS) } else { Rate::ZERO },
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DirectionUse {
+    pub active_share: f64,
+    /// This is in wire bytes. There is none if the direction was never active.
+    pub active_rate: Option<Rate>,
+}
+
+impl DirectionUse {
+    pub fn mean_rate(self) -> Rate {
+        self.active_rate.unwrap_or_default() * self.active_share
+    }
+
+    fn of_trace(points: &[TracePoint], rate_of: fn(&TracePoint) -> Rate) -> Self {
+        let active_share = active_share(points, rate_of);
+        if active_share < LEAST_SHARE {
+            return Self::default();
+        }
+        let active = points.iter().filter(|point| rate_of(point) > QUIET);
+        let bytes: f64 = active.map(|point| rate_of(point).0 * point.seconds()).sum();
+        Self { active_share, active_rate: Some(Rate(bytes / (active_share * seconds_in(points)))) }
+    }
+
+    /// The use that a mean rate comes to, if copies go as fast as they did in a trace.
+    fn at_mean_rate(self, mean: Rate) -> Option<Self> {
+        match self.active_rate {
+            Some(rate) => {
+                let rate = rate.max(mean);
+                Some(Self { active_share: mean / rate, active_rate: Some(rate) })
+            }
+            None => (mean < QUIET_ON_AVERAGE).then(Self::default),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LinkUse {
+    pub directions: Duplex<DirectionUse>,
+    /// The share of the time in which either direction is active.
+    pub active_share: f64,
+}
+
+impl LinkUse {
+    pub(super) fn of_trace(points: &[TracePoint]) -> Option<Self> {
+        (!points.is_empty()).then(|| Self {
+            directions: Duplex {
+                rx: DirectionUse::of_trace(points, |point| point.copies.rx),
+                tx: DirectionUse::of_trace(points, |point| point.copies.tx),
+            },
+            active_share: active_share(points, |point| point.copies.larger()),
+        })
+    }
+
+    /// The use at other mean rates, if the copies are like those of this trace. There is none if a
+    /// direction that was quiet in the trace now carries traffic.
+    pub(super) fn at_mean_rates(self, wire: Duplex<Rate>) -> Option<Self> {
+        let both = self.directions.zip(copy_rates(wire), DirectionUse::at_mean_rate);
+        let directions = Duplex { rx: both.rx?, tx: both.tx? };
+        let active_share = (directions.rx.active_share + directions.tx.active_share).min(1.0);
+        Some(Self { directions, active_share })
+    }
+
+    /// Whether more of the time goes to copies out of the GPU than to copies into it.
+    pub fn is_mostly_out(&self) -> bool {
+        self.directions.tx.active_share > self.directions.rx.active_share
+    }
+
+    /// The rate while active, of the direction that is active for longer.
+    pub fn main_rate(&self) -> Rate {
+        let main = if self.is_mostly_out() { self.directions.tx } else { self.directions.rx };
+        main.active_rate.unwrap_or_default()
+    }
+
+    /// The share of the time that the same bytes would take at `rate`.
+    pub(super) fn share_at(&self, rate: Rate) -> f64 {
+        let mean = self.directions.rx.mean_rate() + self.directions.tx.mean_rate();
+        (mean / rate).min(self.active_share)
+    }
+}
+
+fn seconds_in(points: &[TracePoint]) -> f64 {
+    points.iter().map(TracePoint::seconds).sum()
+}
+
+/// A burst of 3 ms touches four or five samples, so those at its edges count only in part.
+fn active_share(points: &[TracePoint], rate_of: fn(&TracePoint) -> Rate) -> f64 {
+    let mut active_seconds = 0.0;
+    for (index, point) in points.iter().enumerate().filter(|(_, point)| rate_of(point) > QUIET) {
+        let around = &points[index.saturating_sub(1)..points.len().min(index + 2)];
+        let fullness = rate_of(point) / around.iter().map(rate_of).fold(Rate::ZERO, Rate::max);
+        active_seconds += point.seconds() * if fullness < PARTLY_ACTIVE { fullness } else { 1.0 };
+    }
+    active_seconds / seconds_in(points)
+}

@@ -1,0 +1,27 @@
+//! What the job on a GPU waits for.
+//!
+//! The frames say how much of the time kernels run and how many bytes cross the link. The scope adds
+//! what they cannot say: whether those bytes went in short, fast bursts or in long, slow ones.
+
+mod activity;
+mod analysis;
+mod causes;
+mod evidence;
+mod link_use;
+mod period;
+mod point;
+mod repetition;
+mod sentences;
+mod trace;
+mod verdict;
+mod watch;
+
+pub use activity::Activity;
+pub use analysis::JobAnalysis;
+pub use causes::{Advice, LikelyCause};
+pub use link_use::{DirectionUse, LinkUse};
+pub use period::Steps;
+pub use point::TracePoint;
+pub use trace::Trace;
+pub use verdict::Bound;
+pub use watch::{JobWatch, LinkCapacity};
