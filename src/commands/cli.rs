@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::collect::{Selection, SourceChoice};
 use crate::export::Format;
-use crate::sample::{Keyword, keywords};
+use crate::sample::{Keyword, ScopeRequest, keywords};
 use crate::session::Options;
 use crate::sim::DEFAULT_MACHINE;
 pub use crate::ui::ColorChoice;
@@ -61,6 +61,8 @@ pub enum CliCommand {
         #[command(flatten)]
         shared: SharedOptions,
     },
+    /// Trace PCIe traffic at about a millisecond, and say what each job waits for
+    Scope(ScopeArguments),
     /// Run bounded measurements, with verdicts
     Bench(BenchArguments),
     /// Say what is wrong, with the evidence and a next step
@@ -88,11 +90,24 @@ impl CliCommand {
             Self::Stat { shared, .. }
             | Self::Topo { shared, .. }
             | Self::Serve { shared, .. }
+            | Self::Scope(ScopeArguments { shared, .. })
             | Self::Bench(BenchArguments { shared, .. })
             | Self::Doctor(DoctorArguments { shared, .. }) => Some(shared),
             Self::Completions { .. } | Self::Man => None,
         }
     }
+}
+
+#[derive(Args)]
+pub struct ScopeArguments {
+    /// How long to trace, from 500ms to 1m. It takes four of the job's steps to find their length
+    #[arg(long = "for", value_name = "TIME", default_value = "2s", value_parser = parse_trace_span)]
+    pub span: Duration,
+    /// How to print it; csv gives every sample
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Csv]))]
+    pub format: Format,
+    #[command(flatten)]
+    shared: SharedOptions,
 }
 
 #[derive(Args)]
@@ -230,6 +245,8 @@ pub enum FlagValueError {
     Duration(#[from] DurationError),
     #[error("the interval `{0}` is not between 100ms and 1h")]
     IntervalOutOfRange(String),
+    #[error("a trace takes from 500ms to 1m, not `{0}`; `summary` covers longer times")]
+    TraceSpanOutOfRange(String),
     #[error("write a whole number, 1 or more")]
     NotACount,
     #[error("write an address and a port, as in 127.0.0.1:9000 or [::1]:9000")]
@@ -242,6 +259,14 @@ pub(super) fn parse_interval(text: &str) -> Result<Duration, FlagValueError> {
         return Err(FlagValueError::IntervalOutOfRange(text.to_owned()));
     }
     Ok(interval)
+}
+
+fn parse_trace_span(text: &str) -> Result<Duration, FlagValueError> {
+    let span = parse_duration(text)?;
+    if !(ScopeRequest::SHORTEST_SPAN..=ScopeRequest::LONGEST_SPAN).contains(&span) {
+        return Err(FlagValueError::TraceSpanOutOfRange(text.to_owned()));
+    }
+    Ok(span)
 }
 
 fn parse_count(text: &str) -> Result<u64, FlagValueError> {

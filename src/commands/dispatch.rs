@@ -10,7 +10,7 @@ use super::cli::{Cli, CliCommand};
 use super::error::{self, BAD_INPUT, SUCCESS, bad_input};
 use super::output::{is_read, say};
 use super::setup::Setup;
-use super::{bench, dashboard, doctor, log, manual, serve, stat, topo};
+use super::{bench, dashboard, doctor, log, manual, scope, serve, stat, topo};
 use crate::export::Format;
 
 /// Returns the exit status.
@@ -68,6 +68,7 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         }
         Some(CliCommand::Topo { format, .. }) => topo::run(&Setup::new(flags)?, format),
         Some(CliCommand::Doctor(arguments)) => doctor::run(&Setup::new(flags)?, &arguments),
+        Some(CliCommand::Scope(arguments)) => scope::run(&Setup::new(flags)?, &arguments),
         Some(CliCommand::Serve { listen, .. }) => serve::run(&Setup::new(flags)?, listen),
         None if io::stdout().is_terminal() => dashboard::run(Setup::new(flags)?),
         None => stat::run(&Setup::new(flags)?, Some(1), Format::Table),

@@ -1,6 +1,7 @@
 //! `doctor`: watches, tests if asked to, and prints the findings.
 
 use std::io;
+use std::time::Duration;
 
 use color_eyre::Result;
 
@@ -15,7 +16,7 @@ use crate::bench::Job;
 use crate::doctor::{self, Report, Severity};
 use crate::export::write_doctor;
 use crate::model::Model;
-use crate::sample::{Failure, Source};
+use crate::sample::{Failure, ScopeRequest, Source};
 use crate::session::{Options, Session};
 use crate::source::SourceError;
 use crate::units::Moment;
@@ -24,6 +25,7 @@ use crate::units::Moment;
 const LEAST_INTERVALS: u32 = 4;
 /// Even on a driver so slow that its answers outlast the watch, this many frames are taken.
 const LEAST_FRAMES: u32 = 3;
+const LONGEST_TRACE: Duration = Duration::from_secs(4);
 
 /// What watching a machine or playing a recording came to.
 struct Diagnosis {
@@ -72,8 +74,11 @@ fn examine(session: &mut Session, setup: &Setup, arguments: &DoctorArguments) ->
         say(doctor::ACTIVE_NOTICE);
     }
     session.begin(&setup.loads, setup.allow_busy)?;
-    let end_of_watch = session.model.now() + arguments.watch - session.model.machine.interval / 2;
-    watch_until(session, if setup.is_replay() { Moment::NEVER } else { end_of_watch });
+    if setup.is_replay() {
+        while session.next_frame() {}
+    } else {
+        watch_and_trace(session, arguments.watch);
+    }
     if arguments.active && !session.is_interrupted() {
         run_job(session, Job::Doctor, setup.allow_busy, |_, _| Ok(()))?;
         // Errors that the test copies provoked show only in a frame taken after them.
@@ -86,10 +91,22 @@ fn examine(session: &mut Session, setup: &Setup, arguments: &DoctorArguments) ->
     })
 }
 
-fn watch_until(session: &mut Session, end: Moment) {
+/// Jobs are traced during the end of the watch, so that the trace adds no time to it.
+fn watch_and_trace(session: &mut Session, watch: Duration) {
+    let interval = session.model.machine.interval;
+    let end = session.model.now() + watch - interval / 2;
+    let mut trace_asked: Option<Moment> = None;
     let mut frames: u32 = 1;
     while (session.model.now() < end || frames < LEAST_FRAMES) && session.next_frame() {
         frames = frames.saturating_add(1);
+        let left = end.since(session.model.now());
+        let busy = session.model.gpus_with_jobs();
+        if trace_asked.is_none() && left <= LONGEST_TRACE && !busy.is_empty() {
+            trace_asked = Some(session.start_scope(busy, left.max(ScopeRequest::SHORTEST_SPAN)));
+        }
+    }
+    if let Some(asked) = trace_asked {
+        session.finish_scope(asked);
     }
 }
 

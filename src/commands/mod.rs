@@ -13,6 +13,7 @@ mod manual;
 mod output;
 mod progress;
 mod saving;
+mod scope;
 pub mod serve;
 mod setup;
 mod stat;

@@ -51,6 +51,8 @@ keywords! {
         NvlinkUnused = "nvlink-unused",
         OrphanedMemory = "orphaned-memory",
         MemoryGrowth = "memory-growth",
+        JobBound = "job-bound",
+        JobLooksHung = "job-looks-hung",
         Mig = "mig",
         ComputeMode = "compute-mode",
         ConfidentialMode = "confidential-mode",

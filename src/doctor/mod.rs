@@ -9,6 +9,7 @@ mod finding;
 mod host_copies;
 mod host_link;
 mod integrity;
+mod jobs;
 mod log;
 mod memory;
 mod modes;

@@ -3,7 +3,7 @@
 use super::examination::Examination;
 use super::finding::{Finding, NotChecked, Report, Severity};
 use super::{
-    clocks, condition, fabric, host_copies, host_link, integrity, memory, modes, nvlink,
+    clocks, condition, fabric, host_copies, host_link, integrity, jobs, memory, modes, nvlink,
     nvlink_use, peer_access, peer_speed, presence, xids,
 };
 use crate::model::Model;
@@ -42,6 +42,8 @@ const RULES: &[Rule] = &[
     rule("jobs use NVLink", nvlink_use::unused),
     rule("memory has an owner", memory::orphaned),
     rule("memory growth", memory::growth),
+    rule("what jobs wait for", jobs::bound),
+    rule("jobs are not hung", jobs::hung),
     rule("MIG", modes::mig),
     rule("compute mode", modes::compute_mode),
     rule("confidential mode", modes::confidential),

@@ -7,6 +7,7 @@ use crate::sample::{
     FarEnd, Hop, Identity, LinkFrame, LinkInfo, LinkState, Memory, MigSlice, Missing, PcieLink,
     Process, Reading,
 };
+use crate::units::whole as whole_number;
 
 /// Why a fact that the driver gives once is missing.
 fn why_undescribed(gpu: &Gpu) -> Missing {
@@ -72,6 +73,7 @@ fn describe(model: &Model, gpu: &Gpu, nvlink_details: Field) -> Field {
         "memory": memory_with_holders(model, gpu),
         "bar1": frame.bar1.map(|bar1| object! { "total_bytes": bar1.total, "used_bytes": bar1.used }),
         "utilization_percent": frame.utilization_percent,
+        "kernel_percent": gpu.traffic.kernels.map(|kernels| whole_number::<u32>(kernels.running * 100.0)),
         "power_watts": frame.power_milliwatts.map(|milliwatts| f64::from(milliwatts) / 1000.0),
         "temperature_celsius": frame.temperature_celsius,
         "stretched_interval_s": gpu.watch.stretched_interval(),

@@ -114,6 +114,15 @@ impl Page {
         }
     }
 
+    /// Adds a paragraph that belongs to the heading above it.
+    pub fn indented(&mut self, text: &str) {
+        if self.is_markdown {
+            self.paragraph(text);
+        } else {
+            self.wrapped_under("  ", "  ", text);
+        }
+    }
+
     /// Adds an entry of a list, under a label.
     pub fn item(&mut self, label: &str, text: &str) {
         if self.is_markdown {
@@ -124,11 +133,15 @@ impl Page {
     }
 
     fn wrapped(&mut self, indent: &str, text: &str) {
-        let (text, hanging) = (self.cleaned(text), indent.repeat(2));
+        self.wrapped_under(indent, &indent.repeat(2), text);
+    }
+
+    fn wrapped_under(&mut self, indent: &str, hanging: &str, text: &str) {
+        let text = self.cleaned(text);
         // Commands and paths stay whole, so that they can be copied.
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(indent)
-            .subsequent_indent(&hanging)
+            .subsequent_indent(hanging)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .break_words(false);
         self.line(&textwrap::fill(text.trim(), options));

@@ -67,6 +67,7 @@ const CSV_COLUMNS: &[&str] = &[
     "pcie.degraded",
     "pcie.errors.driver_total_replays",
     "stretched_interval_s",
+    "kernel_percent",
 ];
 
 pub struct StatWriter {

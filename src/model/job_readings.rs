@@ -7,7 +7,7 @@ use super::facts::{JobSign, Occupancy};
 use super::gpu::Gpu;
 use super::job::{Activity, LinkCapacity};
 use super::topology::narrowest_hop;
-use crate::sample::{Missing, PcieLink, Reading};
+use crate::sample::{GpuFrame, Missing, PcieLink, Reading};
 use crate::units::Rate;
 
 /// Large copies from pinned memory reach about this share of a link's ceiling, in wire bytes.
@@ -22,6 +22,7 @@ pub fn activity(gpu: &Gpu, time: Duration) -> Activity {
         host: gpu.traffic.host,
         nvlink_share: share_of_ceiling(gpu.nvlink_channel()),
         vram_share: share_of_ceiling(gpu.vram_channel()),
+        power_share: power_share(&gpu.frame),
         has_job: match occupancy.other_job() {
             Some(JobSign::CannotTell) => {
                 Err(gpu.frame.status.missing().unwrap_or(Missing::Unsupported))
@@ -30,6 +31,10 @@ pub fn activity(gpu: &Gpu, time: Duration) -> Activity {
         },
         processes: occupancy.compute_processes(),
     }
+}
+
+fn power_share(frame: &GpuFrame) -> Reading<f64> {
+    Ok(f64::from(frame.power_milliwatts?) / f64::from(frame.health.power_limit?.0.max(1)))
 }
 
 fn share_of_ceiling(channel: Channel) -> Reading<f64> {

@@ -97,6 +97,10 @@ impl Model {
         self.gpus.iter().find(|gpu| gpu.id() == id)
     }
 
+    pub fn gpus_with_jobs(&self) -> Vec<GpuId> {
+        self.gpus.iter().filter(|gpu| gpu.job.has_job()).map(Gpu::id).collect()
+    }
+
     /// How far apart the slowest GPU's readings come, while the driver cannot keep to the interval.
     pub fn stretched_interval(&self) -> Option<Duration> {
         self.gpus.iter().filter_map(|gpu| gpu.watch.stretched_interval()).max()

@@ -148,6 +148,10 @@ fn add_state(families: &mut Families, labels: &Labels, model: &Model, gpu: &Gpu)
     let utilization = frame.utilization_percent.map(|percent| f64::from(percent) / 100.0);
     families.add(names::UTILIZATION, labels, utilization);
     families.add(names::PROCESSES, labels, frame.processes.as_ref().ok().map(Vec::len));
+    if let Some(times) = frame.kernels.ok().filter(|times| !times.covered.is_zero()) {
+        families.add(names::KERNEL_TIME, labels, times.running);
+        families.add(names::KERNEL_TIME_COVERED, labels, times.covered);
+    }
     if let Some(totals) = frame.vram_traffic.ok().filter(|totals| !totals.covered.is_zero()) {
         families.add(names::VRAM.bytes, labels, totals.rx);
         families.add(names::VRAM.seconds, labels, totals.covered);

@@ -58,7 +58,11 @@ pub const GPU_INFO: MetricDescriptor = metric("gpu_info", "What names a GPU.");
 pub const GPU_STATUS: MetricDescriptor =
     metric("gpu_status", "1 for the GPU's status: ok, stale or lost.");
 pub const UTILIZATION: MetricDescriptor =
-    metric("gpu_utilization_ratio", "The share of time that a kernel ran.");
+    metric("gpu_utilization_ratio", "The share of time that a kernel or a copy ran.");
+pub const KERNEL_TIME: MetricDescriptor =
+    metric("gpu_kernel_seconds_total", "The time for which a kernel ran, without copies.");
+pub const KERNEL_TIME_COVERED: MetricDescriptor =
+    metric("gpu_kernel_covered_seconds_total", "The time during which the kernels were watched.");
 pub const PCIE_INFO: MetricDescriptor =
     metric("pcie_info", "The kind of host link, and the source of its traffic.");
 pub const PCIE_ERRORS: MetricDescriptor =

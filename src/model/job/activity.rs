@@ -2,9 +2,15 @@
 
 use std::time::Duration;
 
-use super::link_use::QUIET_ON_AVERAGE;
+use super::link_use::{QUIET, QUIET_ON_AVERAGE};
 use crate::sample::{Duplex, KernelShares, Reading};
 use crate::units::Rate;
+
+const FULLY_UTILIZED: f64 = 0.98;
+/// A GPU that only waits draws a fifth of its limit on an H200, and up to half on small cards.
+const LOW_POWER: f64 = 0.5;
+/// NVLink and the VRAM are flat below this share of their ceilings.
+const FLAT: f64 = 0.002;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Activity {
@@ -16,6 +22,8 @@ pub struct Activity {
     /// These two are shares of their ceilings. NVLink's is that of its busier direction.
     pub nvlink_share: Reading<f64>,
     pub vram_share: Reading<f64>,
+    /// The power drawn, as a share of the limit.
+    pub power_share: Reading<f64>,
     /// It is an error if the GPU did not answer, or says nothing of who is on it.
     pub has_job: Reading<bool>,
     /// The most compute processes that were on the GPU at once.
@@ -34,6 +42,7 @@ impl Activity {
             host: either(self.host, other.host, |one, two| blend.rates(one, two)),
             nvlink_share: blend.shares(self.nvlink_share, other.nvlink_share),
             vram_share: blend.shares(self.vram_share, other.vram_share),
+            power_share: blend.shares(self.power_share, other.power_share),
             has_job: either(self.has_job, other.has_job, |one, two| one || two),
             processes: self.processes.max(other.processes),
         }
@@ -41,6 +50,15 @@ impl Activity {
 
     pub(super) fn is_copying(&self) -> bool {
         self.has_job == Ok(true) && self.host.is_ok_and(|rates| rates.larger() >= QUIET_ON_AVERAGE)
+    }
+
+    /// Whether kernels run all the time and get nothing done, as they do while they wait in a loop.
+    pub(super) fn is_spinning(&self) -> bool {
+        let is_flat = self.host.is_ok_and(|rates| rates.larger() < QUIET)
+            && [self.nvlink_share, self.vram_share].iter().flatten().all(|share| *share < FLAT);
+        is_flat
+            && self.utilization.is_ok_and(|share| share >= FULLY_UTILIZED)
+            && self.power_share.is_ok_and(|share| share < LOW_POWER)
     }
 
     pub fn kernel_share(&self) -> Reading<f64> {

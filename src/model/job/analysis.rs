@@ -13,6 +13,14 @@ pub struct JobAnalysis {
     decision: Decision,
 }
 
+/// Jobs of one kind have the same verdict and the same likeliest cause, so one text serves them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobKind {
+    decision: Decision,
+    likeliest: Option<LikelyCause>,
+    is_shared: bool,
+}
+
 impl JobAnalysis {
     pub(super) fn of(evidence: Evidence) -> Self {
         Self { decision: decide(&evidence), evidence }
@@ -20,6 +28,11 @@ impl JobAnalysis {
 
     pub fn bound(&self) -> Bound {
         self.decision.unwrap_or(Bound::Unclear)
+    }
+
+    pub fn kind(&self) -> JobKind {
+        let likeliest = self.causes().first().copied();
+        JobKind { decision: self.decision, likeliest, is_shared: self.is_shared() }
     }
 
     pub fn activity(&self) -> &Activity {
@@ -52,7 +65,11 @@ impl JobAnalysis {
 
     /// One sentence.
     pub fn what_to_do(&self) -> String {
-        let likeliest = self.causes().first().copied();
-        sentences::what_to_do(&self.evidence, self.decision, likeliest, self.possible_speedup())
+        sentences::what_to_do(
+            &self.evidence,
+            self.decision,
+            self.kind().likeliest,
+            self.possible_speedup(),
+        )
     }
 }

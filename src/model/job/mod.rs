@@ -17,7 +17,7 @@ mod verdict;
 mod watch;
 
 pub use activity::Activity;
-pub use analysis::JobAnalysis;
+pub use analysis::{JobAnalysis, JobKind};
 pub use causes::{Advice, LikelyCause};
 pub use link_use::{DirectionUse, LinkUse};
 pub use period::Steps;

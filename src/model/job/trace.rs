@@ -29,7 +29,7 @@ pub struct Trace {
 struct TracePattern {
     points: Vec<TracePoint>,
     link_use: Option<LinkUse>,
-    steps: Option<Steps>,
+    steps: OnceLock<Option<Steps>>,
 }
 
 impl Trace {
@@ -98,7 +98,7 @@ impl Trace {
 
     /// There are none if the traffic shows no rhythm.
     pub fn steps(&self) -> Option<Steps> {
-        self.pattern().steps
+        *self.pattern().steps.get_or_init(|| find_steps(self.points()))
     }
 
     fn pattern(&self) -> &TracePattern {
@@ -108,7 +108,7 @@ impl Trace {
                 pieces.flat_map(|piece| points_of(piece, self.ceiling)).collect();
             Arc::new(TracePattern {
                 link_use: LinkUse::of_trace(&points),
-                steps: find_steps(&points),
+                steps: OnceLock::new(),
                 points,
             })
         })

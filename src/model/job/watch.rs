@@ -39,6 +39,7 @@ pub struct JobWatch {
     trace: Option<Trace>,
     /// This is kept apart, since a trace outlives the frames of its time.
     during_trace: Option<Activity>,
+    spinning_since: Option<Moment>,
 }
 
 impl JobWatch {
@@ -57,6 +58,7 @@ impl JobWatch {
         }
         self.frames.push_back(FrameActivity { end, activity });
         self.capacity = link;
+        self.spinning_since = activity.is_spinning().then(|| self.spinning_since.unwrap_or(end));
         if self.trace.as_ref().is_some_and(|trace| last_end.is_none_or(|last| last < trace.end())) {
             self.match_frames_to_trace();
         }
@@ -83,6 +85,15 @@ impl JobWatch {
     /// The activity in the latest frame.
     pub fn latest(&self) -> Option<Activity> {
         self.frames.back().map(|frame| frame.activity)
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.latest().is_some_and(|activity| activity.has_job == Ok(true))
+    }
+
+    /// Since when the GPU has been fully utilised at low power, with flat links.
+    pub fn spinning_since(&self) -> Option<Moment> {
+        self.spinning_since
     }
 
     /// The mean activity in the `span` that ends with the latest frame, or in as much as is known.
@@ -119,6 +130,11 @@ impl JobWatch {
             Some(link) => JobAnalysis::of(Evidence { link: Some(link), ..self.evidence(activity) }),
             None => self.judge(activity),
         })
+    }
+
+    /// The verdict on the latest trace or, for a GPU that has none, on the latest frame.
+    pub fn best_analysis(&self) -> Option<JobAnalysis> {
+        self.traced().or_else(|| self.latest().map(|activity| self.judge(activity)))
     }
 
     /// The verdict on any activity. Its copies are taken to go as fast as in the latest trace.
