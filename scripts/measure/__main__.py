@@ -2,8 +2,8 @@
 
     python3 scripts/measure target/release/gpulinktop --nvtop PATH --nvbandwidth PATH [SECTION...]
 
-It needs an idle GPU and `nvidia-ml-py`; `memory` and `power` also need PyTorch. It changes no
-setting.
+It needs an idle GPU and `nvidia-ml-py`; `memory`, `power`, `verdicts`, `run` and
+`scope-slowdown` also need PyTorch, and `verdicts` CuPy. It changes no setting.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cost
 import loads
+import scope
 import traffic
 from report import Bench
 
@@ -27,6 +28,9 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "doctor": loads.doctor,
     "power": loads.power_cap,
     "churn": loads.churn,
+    "verdicts": scope.verdicts,
+    "run": scope.wrapping,
+    "scope-slowdown": scope.slowdown,
     "cost": cost.watching,
     "sources": cost.older_sources,
     "slowdown": cost.slowdown,
@@ -39,10 +43,13 @@ def main() -> int:
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--nvtop", type=Path)
     parser.add_argument("--nvbandwidth", type=Path)
+    parser.add_argument("--recordings", type=Path, help="a folder for the traces of `verdicts`")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.sections) - SECTIONS.keys():
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    bench = Bench(str(arguments.binary), arguments.nvtop, arguments.nvbandwidth)
+    bench = Bench(
+        str(arguments.binary), arguments.nvtop, arguments.nvbandwidth, arguments.recordings
+    )
     for name in arguments.sections or SECTIONS:
         print(f"\n{name}", flush=True)
         SECTIONS[name](bench)

@@ -18,6 +18,7 @@ class Bench:
     binary: str
     nvtop: Path | None
     nvbandwidth: Path | None
+    recordings: Path | None
     misses: int = 0
 
     def check(

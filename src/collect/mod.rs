@@ -43,7 +43,7 @@ pub use slot::PollDepth;
 use self::context::Context;
 use self::handle::{DriverAccess, GpuHandle};
 use self::process_details::ProcessDetails;
-use self::scope::Scope;
+use self::scope::ScopeThreads;
 use self::slot::{RequestNumber, Slot};
 use self::startup::{START_PATIENCE, StartedDriver};
 use self::turns::HUNG_AFTER;
@@ -89,7 +89,7 @@ pub struct Collector {
     host: HostInfo,
     slots: Vec<Arc<Slot>>,
     process_details: ProcessDetails,
-    scope: Scope,
+    scope: ScopeThreads,
 }
 
 impl Collector {
@@ -114,7 +114,7 @@ impl Collector {
             clock: Arc::clone(&drivers.clock),
             slots: gpus.into_iter().map(|gpu| Arc::new(Slot::new(gpu))).collect(),
             process_details: ProcessDetails::start(drivers, host.sees_all_processes)?,
-            scope: Scope::default(),
+            scope: ScopeThreads::default(),
             context: Arc::new(Context {
                 system: Arc::clone(&drivers.host),
                 host: host.clone(),

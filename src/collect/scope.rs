@@ -25,12 +25,12 @@ const BACKLOG: usize = 1000;
 
 /// The threads stop at the next request, or when this is dropped.
 #[derive(Default)]
-pub struct Scope {
+pub struct ScopeThreads {
     /// Raising this signal stops the threads of the present request.
     stop: Mutex<Signal>,
 }
 
-impl Scope {
+impl ScopeThreads {
     pub fn set(
         &self,
         request: &ScopeRequest,
@@ -58,7 +58,7 @@ impl Scope {
     }
 }
 
-impl Drop for Scope {
+impl Drop for ScopeThreads {
     fn drop(&mut self) {
         self.stop.lock().raise();
     }

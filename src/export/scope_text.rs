@@ -112,8 +112,12 @@ fn explain(page: &mut Page, alike: &[JudgedGpu<'_>]) {
     }
     page.heading(2, &title);
     page.indented(&format!("{} {}", analysis.waits_for(), analysis.what_to_do()));
-    for (number, cause) in (1..).zip(analysis.causes()) {
-        page.indented(&format!("{number}. {}", describe_cause(cause)));
+    let causes = analysis.causes();
+    if let Some(experiment) = causes.first().and_then(|cause| cause.advice().experiment) {
+        page.item("To see the difference", &format!("gpulinktop bench {experiment}"));
+    }
+    for cause in causes.into_iter().skip(1) {
+        page.item("Less likely", &describe_cause(cause));
     }
 }
 
@@ -126,5 +130,5 @@ fn command(gpu: &Gpu) -> String {
 fn describe_cause(cause: LikelyCause) -> String {
     let advice = cause.advice();
     let demonstration = advice.experiment.map(|name| format!(" See `bench {name}`."));
-    format!("If it is {}, {}.{}", advice.cause, advice.remedy, demonstration.unwrap_or_default())
+    format!("{}; if so, {}.{}", advice.cause, advice.remedy, demonstration.unwrap_or_default())
 }

@@ -1,13 +1,10 @@
 //! The likely causes of a job's waiting, in order, and what to change for each.
 
 use super::evidence::Evidence;
-use super::link_use::LinkUse;
+use super::link_use::{LinkUse, SLOWER_THAN_PAGEABLE};
 use super::verdict::Bound;
 use crate::sample::{Experiment, keywords};
-use crate::units::Rate;
 
-/// Pageable memory gave 4 to 10 GB/s. Fresh memory gave 1.1, and copies of 4 KiB gave 0.4.
-const SLOWER_THAN_PAGEABLE: Rate = Rate::gb(2.0);
 /// Copies that reach this share of what the link gives may well be pinned, on a crowded path.
 const AS_FAST_AS_A_SHARED_PATH: f64 = 0.35;
 /// A share of the time that is worth a remedy of its own.

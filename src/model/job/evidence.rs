@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::activity::Activity;
-use super::link_use::{LinkUse, copy_rates};
+use super::link_use::{LinkUse, mean_copy_rates};
 use crate::units::Rate;
 
 /// Copies are slow below this share of what the link gives.
@@ -59,7 +59,7 @@ impl Evidence {
 
     /// The link is busy for at least this share of the time, whether or not a trace has seen it.
     pub fn least_link_share(&self) -> f64 {
-        let mean = self.activity.host.map(|wire| copy_rates(wire).larger()).ok();
+        let mean = self.activity.host.map(|wire| mean_copy_rates(wire).larger()).ok();
         mean.zip(self.attainable).map_or(0.0, |(mean, attainable)| (mean / attainable).min(1.0))
     }
 

@@ -15,18 +15,28 @@ const MOST_READ_REQUESTS: f64 = 0.25;
 /// A copy out of the GPU gets at most this share of its rate back, as acknowledgements.
 const MOST_ACKNOWLEDGEMENTS: f64 = 0.03;
 /// A sample with less than this share of a neighbour's rate was active for only part of its time.
-const PARTLY_ACTIVE: f64 = 0.6;
+const PARTLY_ACTIVE: f64 = 0.4;
+/// Pageable memory gave 4 to 10 GB/s. Fresh memory gave 1.1, and copies of 4 KiB gave 0.4.
+pub const SLOWER_THAN_PAGEABLE: Rate = Rate::gb(2.0);
 /// A direction that is active for less than this share of the time has no rate worth giving.
 const LEAST_SHARE: f64 = 0.002;
 
 /// What crossed the wire, without the traffic that only serves a copy in the other direction.
-pub fn copy_rates(wire: Duplex<Rate>) -> Duplex<Rate> {
-    let is_copying_in = wire.rx > wire.tx * MOST_ACKNOWLEDGEMENTS;
-    let is_copying_out = wire.tx > wire.rx * MOST_READ_REQUESTS;
+///
+/// The two counters are read a moment apart, so a burst can reach one of them a sample early. Each
+/// direction is therefore compared with the other's `nearby_peak`.
+pub fn copy_rates(wire: Duplex<Rate>, nearby_peak: Duplex<Rate>) -> Duplex<Rate> {
+    let is_copying_in = wire.rx > nearby_peak.tx * MOST_ACKNOWLEDGEMENTS;
+    let is_copying_out = wire.tx > nearby_peak.rx * MOST_READ_REQUESTS;
     Duplex {
         rx: if is_copying_in { wire.rx } else { Rate::ZERO },
         tx: if is_copying_out { Rate(wire.tx.0 - wire.rx.0 * READ_REQUESTS) } else { Rate::ZERO },
     }
+}
+
+/// The same for the mean rates of a frame.
+pub fn mean_copy_rates(wire: Duplex<Rate>) -> Duplex<Rate> {
+    copy_rates(wire, wire)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -84,7 +94,7 @@ impl LinkUse {
     /// The use at other mean rates, if the copies are like those of this trace. There is none if a
     /// direction that was quiet in the trace now carries traffic.
     pub(super) fn at_mean_rates(self, wire: Duplex<Rate>) -> Option<Self> {
-        let both = self.directions.zip(copy_rates(wire), DirectionUse::at_mean_rate);
+        let both = self.directions.zip(mean_copy_rates(wire), DirectionUse::at_mean_rate);
         let directions = Duplex { rx: both.rx?, tx: both.tx? };
         let active_share = (directions.rx.active_share + directions.tx.active_share).min(1.0);
         Some(Self { directions, active_share })
@@ -112,13 +122,24 @@ fn seconds_in(points: &[TracePoint]) -> f64 {
     points.iter().map(TracePoint::seconds).sum()
 }
 
-/// A burst of 3 ms touches four or five samples, so those at its edges count only in part.
 fn active_share(points: &[TracePoint], rate_of: fn(&TracePoint) -> Rate) -> f64 {
-    let mut active_seconds = 0.0;
-    for (index, point) in points.iter().enumerate().filter(|(_, point)| rate_of(point) > QUIET) {
-        let around = &points[index.saturating_sub(1)..points.len().min(index + 2)];
-        let fullness = rate_of(point) / around.iter().map(rate_of).fold(Rate::ZERO, Rate::max);
-        active_seconds += point.seconds() * if fullness < PARTLY_ACTIVE { fullness } else { 1.0 };
+    let rates: Vec<Rate> = points.iter().map(rate_of).collect();
+    let active_seconds = points.iter().enumerate().map(|(index, point)| {
+        let before = rates[index.saturating_sub(1)];
+        let after = rates.get(index + 1).copied().unwrap_or(rates[index]);
+        point.seconds() * active_part(before, rates[index], after)
+    });
+    active_seconds.sum::<f64>() / seconds_in(points)
+}
+
+/// The part of a sample's time in which a copy ran, going by its rate and those of its neighbours.
+fn active_part(before: Rate, rate: Rate, after: Rate) -> f64 {
+    let (lower, higher) = (before.min(after), before.max(after));
+    if rate <= QUIET {
+        // A copy that crawls goes in pieces, which can be more than a sample apart.
+        return if lower > QUIET && higher < SLOWER_THAN_PAGEABLE { 1.0 } else { 0.0 };
     }
-    active_seconds / seconds_in(points)
+    // A burst of 3 ms touches four or five samples, so those at its edges count only in part.
+    let fullness = (rate / higher).min(1.0);
+    if lower <= QUIET || fullness < PARTLY_ACTIVE { fullness } else { 1.0 }
 }

@@ -11,6 +11,7 @@ mod link_use;
 mod period;
 mod point;
 mod repetition;
+mod ripple;
 mod sentences;
 mod trace;
 mod verdict;

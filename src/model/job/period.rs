@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::link_use::QUIET;
 use super::point::TracePoint;
 use super::repetition::{LEAST_STEPS, repeating_period, steepest_rise};
+use super::ripple::ripple_period;
 use crate::units::{Moment, Rate, narrow};
 
 /// The link rests while it carries less than this share of the rate at which most bytes go.
@@ -19,6 +20,9 @@ const REGULAR_STEPS: f64 = 0.85;
 const BYTES_TOLERANCE: f64 = 0.12;
 /// Two periods that are closer than this factor are the same one.
 const SAME_PERIOD: f64 = 1.3;
+/// A ripple on a slower stream may be that of the pieces in which the driver copies pageable memory.
+const LEAST_STREAMING_RATE: Rate = Rate::gb(10.0);
+const NEARLY_ALWAYS: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Steps {
@@ -35,9 +39,19 @@ pub fn find_steps(points: &[TracePoint]) -> Option<Steps> {
         (Some(counted), Some(period)) if period < counted.period.mul_f64(SAME_PERIOD) => {
             Some(counted)
         }
-        (_, Some(period)) => Some(Steps { period, latest_start: steepest_rise(points, period)? }),
+        (_, Some(period)) => steps_of(points, period),
+        (None, None) if is_streaming(points, busy_rate) => steps_of(points, ripple_period(points)?),
         (counted, None) => counted,
     }
+}
+
+fn steps_of(points: &[TracePoint], period: Duration) -> Option<Steps> {
+    Some(Steps { period, latest_start: steepest_rise(points, period)? })
+}
+
+fn is_streaming(points: &[TracePoint], busy_rate: Rate) -> bool {
+    let busy = points.iter().filter(|point| point.copies_both_ways() > busy_rate * 0.5);
+    busy_rate >= LEAST_STREAMING_RATE && busy.count() as f64 >= points.len() as f64 * NEARLY_ALWAYS
 }
 
 /// Half of the bytes crossed at this rate or a higher one.
@@ -52,15 +66,15 @@ fn rate_of_most_bytes(points: &[TracePoint]) -> Option<Rate> {
     median.map(Rate)
 }
 
-struct Burst {
+struct TracedBurst {
     start: Moment,
     rest_before: Duration,
     bytes: f64,
 }
 
 /// Leaves out a burst that was under way when the trace began, since its start is unknown.
-fn bursts(points: &[TracePoint], resting_below: Rate) -> Vec<Burst> {
-    let mut bursts: Vec<Burst> = Vec::new();
+fn bursts(points: &[TracePoint], resting_below: Rate) -> Vec<TracedBurst> {
+    let mut bursts: Vec<TracedBurst> = Vec::new();
     let mut rest = Duration::ZERO;
     for point in points {
         let rate = point.copies_both_ways();
@@ -70,7 +84,7 @@ fn bursts(points: &[TracePoint], resting_below: Rate) -> Vec<Burst> {
         }
         if !rest.is_zero() {
             let rest_before = std::mem::take(&mut rest);
-            bursts.push(Burst { start: point.start, rest_before, bytes: 0.0 });
+            bursts.push(TracedBurst { start: point.start, rest_before, bytes: 0.0 });
         }
         if let Some(burst) = bursts.last_mut() {
             burst.bytes += rate.0 * point.seconds();
@@ -80,7 +94,7 @@ fn bursts(points: &[TracePoint], resting_below: Rate) -> Vec<Burst> {
 }
 
 /// Tries each clear division of the rests into long and short ones, the longest first.
-fn counted_steps(bursts: &[Burst]) -> Option<Steps> {
+fn counted_steps(bursts: &[TracedBurst]) -> Option<Steps> {
     // The rest before the first burst may have been cut short by the start of the trace.
     let mut rests: Vec<Duration> = bursts.iter().skip(1).map(|burst| burst.rest_before).collect();
     rests.push(Duration::ZERO);
@@ -92,9 +106,9 @@ fn counted_steps(bursts: &[Burst]) -> Option<Steps> {
 }
 
 /// Takes every rest that is longer than `long` for the end of a step, and checks that they agree.
-fn steps_between(bursts: &[Burst], long: Duration) -> Option<Steps> {
+fn steps_between(bursts: &[TracedBurst], long: Duration) -> Option<Steps> {
     let first = bursts.iter().position(|burst| burst.rest_before > long)?;
-    let mut steps: Vec<&[Burst]> =
+    let mut steps: Vec<&[TracedBurst]> =
         bursts[first..].chunk_by(|_, next| next.rest_before <= long).collect();
     let latest_start = steps.pop()?[0].start;
     let sizes = steps.iter().map(|step| step.iter().map(|burst| burst.bytes).sum());

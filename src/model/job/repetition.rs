@@ -58,7 +58,7 @@ fn net_rate(point: &TracePoint) -> f64 {
 }
 
 /// The net rate in even bins that end with the trace.
-fn latest_bins(points: &[TracePoint], bin: Duration) -> Option<Vec<f64>> {
+pub fn latest_bins(points: &[TracePoint], bin: Duration) -> Option<Vec<f64>> {
     let end = points.last()?.end();
     let start = points.first()?.start.max(end - bin * narrow(BINS));
     let mut bins = vec![0.0; whole::<usize>(end.since(start).div_duration_f64(bin)).min(BINS)];
@@ -77,12 +77,17 @@ fn latest_bins(points: &[TracePoint], bin: Duration) -> Option<Vec<f64>> {
 /// It is empty for values that do not vary, and has no shift that would leave too few steps.
 fn autocorrelation(values: &[f64]) -> Vec<f64> {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
-    let swings: Vec<f64> = values.iter().map(|value| value - mean).collect();
+    let swings = without_mean(values);
     let energy = shifted_product(&swings, 0);
     if energy <= values.len() as f64 * (mean * LEAST_SWING).powi(2) {
         return Vec::new();
     }
     (0..values.len() / LEAST_STEPS).map(|shift| shifted_product(&swings, shift) / energy).collect()
+}
+
+pub fn without_mean(values: &[f64]) -> Vec<f64> {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    values.iter().map(|value| value - mean).collect()
 }
 
 fn shifted_product(values: &[f64], shift: usize) -> f64 {

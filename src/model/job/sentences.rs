@@ -2,6 +2,7 @@
 
 use super::causes::LikelyCause;
 use super::evidence::Evidence;
+use super::link_use::LinkUse;
 use super::verdict::{Bound, Decision, Doubt};
 use crate::units::{percent, short_time};
 
@@ -38,17 +39,24 @@ fn kernels(evidence: &Evidence) -> String {
 }
 
 fn copies(evidence: &Evidence) -> String {
-    let attainable = evidence.attainable.unwrap_or_default().in_gb();
-    let traffic = match evidence.copies() {
-        Some(link) => format!(
-            "{} {} for {} of the time",
-            link.main_rate(),
-            if link.is_mostly_out() { "out" } else { "in" },
-            percent(link.active_share)
-        ),
-        None => evidence.activity.host.unwrap_or_default().larger().to_string(),
-    };
-    format!("{traffic}, on a link that gives about {attainable:.0}")
+    let link = evidence.copies();
+    let rate =
+        link.map_or(evidence.activity.host.unwrap_or_default().larger(), |link| link.main_rate());
+    let when =
+        link.map(|link| format!(" {} for {} of the time", way(link), percent(link.active_share)));
+    let attainable = evidence.attainable.unwrap_or_default().max(rate).in_gb();
+    format!("{rate}{}, on a link that gives about {attainable:.0}", when.unwrap_or_default())
+}
+
+fn way(link: LinkUse) -> &'static str {
+    let shares = link.directions.map(|direction| direction.active_share);
+    if shares.rx.min(shares.tx) > shares.larger() / 4.0 {
+        "in and out"
+    } else if link.is_mostly_out() {
+        "out"
+    } else {
+        "in"
+    }
 }
 
 pub fn what_to_do(
@@ -100,7 +108,7 @@ fn advise_on_computing(evidence: &Evidence, speedup: Option<f64>) -> String {
             "Its copies are slow but hide behind the kernels, so only faster kernels would help."
                 .to_owned()
         }
-        None => "Nothing on the link holds it up, so only faster kernels would help.".to_owned(),
+        None => "It hardly waits for anything, so only faster kernels would help much.".to_owned(),
     }
 }
 

@@ -104,14 +104,24 @@ impl Trace {
     fn pattern(&self) -> &TracePattern {
         self.pattern.get_or_init(|| {
             let pieces = self.earlier.iter().chain([&self.latest]);
-            let points: Vec<TracePoint> =
+            let mut points: Vec<TracePoint> =
                 pieces.flat_map(|piece| points_of(piece, self.ceiling)).collect();
+            leave_out_read_requests(&mut points);
             Arc::new(TracePattern {
                 link_use: LinkUse::of_trace(&points),
                 steps: OnceLock::new(),
                 points,
             })
         })
+    }
+}
+
+fn leave_out_read_requests(points: &mut [TracePoint]) {
+    for index in 0..points.len() {
+        let nearby = &points[index.saturating_sub(1)..points.len().min(index + 2)];
+        let wire = points[index].wire;
+        let peak = nearby.iter().fold(wire, |peak, point| peak.zip(point.wire, Rate::max));
+        points[index].copies = copy_rates(wire, peak);
     }
 }
 
@@ -125,7 +135,7 @@ fn points_of(piece: &TracePiece, ceiling: Option<Rate>) -> impl Iterator<Item = 
         let bytes = sample.bytes.zip(excess, |own, passed_on| own + passed_on);
         excess = bytes.map(|bytes| bytes - most);
         let wire = bytes.map(|bytes| Rate::of(bytes.min(most), sample.time).unwrap_or_default());
-        let point = TracePoint { start, time: sample.time, wire, copies: copy_rates(wire) };
+        let point = TracePoint { start, time: sample.time, wire, copies: wire };
         start = point.end();
         point
     })
