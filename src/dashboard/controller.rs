@@ -40,6 +40,8 @@ struct Displayed {
     /// This stands in for the session's model while a live view is paused.
     frozen: Option<Model>,
     report: Report,
+    /// The session's revision when the report was made.
+    examined_revision: u64,
     status: Status,
 }
 
@@ -57,7 +59,14 @@ impl Displayed {
             && model.has_frame()
         {
             self.report = session.findings.report(model);
+            self.examined_revision = session.revision();
         }
+    }
+
+    /// The pieces of a trace do not count, so the doctor sees them only with the next frame.
+    fn has_news_for_doctor(&self) -> bool {
+        let revision = self.session.as_ref().map(Session::revision);
+        self.frozen.is_none() && revision.is_some_and(|now| now != self.examined_revision)
     }
 }
 
@@ -129,7 +138,7 @@ impl Controller {
             }
         }
         if model_has_moved || has_other_news {
-            self.refresh(model_has_moved && self.displayed.frozen.is_none());
+            self.refresh(self.displayed.has_news_for_doctor());
         }
         model_has_moved || has_other_news
     }
@@ -159,13 +168,21 @@ impl Controller {
         self.obey(Command::StopAll);
     }
 
+    /// The scope starts again with the next news, if its trace is still on screen then.
+    pub fn stop_scope(&mut self) {
+        if let Some(session) = &mut self.displayed.session {
+            session.hold_scope_on(None);
+        }
+    }
+
     pub fn wait_for_loads(&self) {
         if let Some(session) = &self.displayed.session {
             session.wait_idle(STOP_TIME);
         }
     }
 
-    pub fn close(self) -> Result<(), SessionError> {
+    pub fn close(mut self) -> Result<(), SessionError> {
+        self.stop_scope();
         let Some(mut session) = self.displayed.session else { return Ok(()) };
         if session.control().is_some() {
             session.stop_all();
@@ -236,6 +253,13 @@ impl Controller {
             self.obey(command);
             self.update_status();
         }
+        self.aim_scope();
+    }
+
+    /// Fast polling costs CPU time, so it runs only for a trace that is on screen and moving.
+    fn aim_scope(&mut self) {
+        let Displayed { session: Some(session), frozen, .. } = &mut self.displayed else { return };
+        session.hold_scope_on(self.app.traced_gpu(&session.model).filter(|_| frozen.is_none()));
     }
 
     fn update_status(&mut self) {

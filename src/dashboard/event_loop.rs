@@ -119,6 +119,7 @@ impl Dashboard {
     }
 
     fn suspend(&mut self) -> Result<()> {
+        self.controller.stop_scope();
         self.controller.stop_loads();
         self.controller.wait_for_loads();
         if !self.terminal.suspend()? {

@@ -136,6 +136,14 @@ impl Gpu {
         })
     }
 
+    /// Whether the GPU answers and yet gives no share of its kernels, as one without GPM does.
+    pub fn has_only_utilization(&self) -> bool {
+        matches!(
+            self.traffic.kernels,
+            Err(Missing::Unsupported | Missing::Denied | Missing::Failed)
+        )
+    }
+
     pub fn has_degraded_link(&self) -> bool {
         self.info.c2c.is_none() && self.present_link().is_ok_and(|present| present.is_degraded)
     }

@@ -42,6 +42,7 @@ pub struct Session {
     recent: Option<Recent>,
     source_failure: Option<SourceError>,
     is_finished: bool,
+    revision: u64,
 }
 
 impl Session {
@@ -67,6 +68,7 @@ impl Session {
             recent: can_be_saved.then(Recent::default),
             source_failure: None,
             is_finished: false,
+            revision: 0,
         };
         session.start_afresh();
         Ok(session)
@@ -111,6 +113,11 @@ impl Session {
     /// Once this is `Some`, the model no longer changes and must not be shown as current.
     pub fn source_failure(&self) -> Option<&SourceError> {
         self.source_failure.as_ref()
+    }
+
+    /// This changes with every record but the pieces of a trace, which come several times a second.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// Applies what is waiting, and returns whether anything changed. It never waits.
@@ -158,6 +165,7 @@ impl Session {
         if matches!(record, Record::Result(_)) {
             self.keep_recording();
         }
+        self.revision += u64::from(!matches!(record, Record::Trace(_)));
         let events = self.apply_to_model(&record);
         self.store(&record);
         for event in events {

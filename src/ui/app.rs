@@ -7,14 +7,16 @@ use super::command::{Command, Input, Key};
 use super::keymap::{self, Action, Scope};
 use super::screens;
 use super::state::processes::Row;
+use super::state::scope::ShownTrace;
 use super::state::{Notice, Overlay, Question, Sheet, Tone, UiState};
 use super::tab::Tab;
 use super::theme::Theme;
 use super::update::Update;
 use super::view::View;
 use super::widgets::{Canvas, ClickTarget};
-use crate::model::Model;
-use crate::sample::{Process, Text};
+use crate::model::facts::starved_gpus;
+use crate::model::{Gpu, Model};
+use crate::sample::{GpuId, Process, Text};
 
 pub struct App {
     theme: Theme,
@@ -95,8 +97,15 @@ impl App {
     pub fn observe(&mut self, view: View<'_>) -> Option<Command> {
         let state = &mut self.state;
         state.notice.take_if(|notice| notice.has_expired(view.model.now()));
-        if state.tab == Tab::Doctor && state.versus.is_none() {
+        if state.shows(Tab::Doctor) {
             state.seen_findings.clone_from(&view.report.findings);
+        }
+        state.starved = starved_gpus(view.model, &state.starved);
+        if state.shows(Tab::Job)
+            && let Some(gpu) = state.selected_gpu(view.model)
+            && let Some(trace) = ShownTrace::of(gpu, view).trace()
+        {
+            state.scope.observe(gpu.id(), trace);
         }
         let versus = state.versus.as_mut()?;
         versus.collect_results(view.model);
@@ -119,6 +128,11 @@ impl App {
         if let Some(versus) = &mut self.state.versus {
             versus.repeats = false;
         }
+    }
+
+    /// The GPU whose trace is on screen.
+    pub fn traced_gpu(&self, model: &Model) -> Option<GpuId> {
+        self.state.selected_gpu(model).filter(|_| self.state.shows(Tab::Job)).map(Gpu::id)
     }
 
     /// The process whose details are open.

@@ -3,6 +3,7 @@
 use super::command::Key::{self, Char, Ctrl};
 use super::tab::{LinksPane, Tab};
 use super::view::Status;
+use crate::sample::GpuId;
 
 /// Where a binding holds. Several scopes are active at once, and the first that has a key wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +79,7 @@ pub enum Action {
     Trim,
     RunAll,
     ActiveTest,
+    FitToStep,
     Repeat,
     NextSize,
     NextComparison,
@@ -90,6 +92,7 @@ pub enum Action {
     /// Moves to this share of a recording.
     Jump(f64),
     // The remaining actions come only from clicks.
+    ShowJobOn(GpuId),
     PickGpu(usize),
     PickFlow(usize),
     PickPane(LinksPane),
@@ -142,12 +145,13 @@ macro_rules! keymap {
 
 const KEYMAP: &[Binding] = keymap! {
     Scope::Screens => {
-        "1-5", "", "Traffic, Links, Memory, Lab, Doctor":
+        "1-6", "", "Traffic, Links, Memory, Lab, Doctor, Job":
             Char('1') => Action::Show(Tab::Traffic),
             Char('2') => Action::Show(Tab::Links),
             Char('3') => Action::Show(Tab::Memory),
             Char('4') => Action::Show(Tab::Lab),
-            Char('5') => Action::Show(Tab::Doctor);
+            Char('5') => Action::Show(Tab::Doctor),
+            Char('6') => Action::Show(Tab::Job);
         "Tab", "", "next tab; Shift-Tab goes back":
             Key::Tab => Action::NextTab(1),
             Key::BackTab => Action::NextTab(-1);
@@ -243,6 +247,12 @@ const KEYMAP: &[Binding] = keymap! {
     Scope::Tab(Tab::Doctor) => {
         "a", "active test", "test with copies, after saying what it will do":
             Char('a') => Action::ActiveTest;
+    }
+    Scope::Tab(Tab::Job) => {
+        "←→", "", "move along a frozen trace; space freezes it":
+            Key::Left => Action::Horizontal(-1),
+            Key::Right => Action::Horizontal(1);
+        "f", "", "fit the time axis to the step again, after + or -": Char('f') => Action::FitToStep;
     }
     Scope::Versus => {
         "Enter", "run", "run the comparison":

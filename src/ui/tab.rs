@@ -10,10 +10,17 @@ pub enum Tab {
     Memory,
     Lab,
     Doctor,
+    Job,
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] = [Self::Traffic, Self::Links, Self::Memory, Self::Lab, Self::Doctor];
+    pub const ALL: [Self; 6] =
+        [Self::Traffic, Self::Links, Self::Memory, Self::Lab, Self::Doctor, Self::Job];
+
+    /// The digit that shows it.
+    pub fn number(self) -> usize {
+        self as usize + 1
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -22,6 +29,7 @@ impl Tab {
             Self::Memory => "Memory",
             Self::Lab => "Lab",
             Self::Doctor => "Doctor",
+            Self::Job => "Job",
         }
     }
 

@@ -52,6 +52,7 @@ pub enum Role {
     Pcie,
     Nvlink,
     Memory,
+    Kernels,
     /// This program's own loads.
     Own,
     Good,
@@ -115,6 +116,7 @@ impl Role {
             Self::Pcie => Palette::gradient([66, 104, 214], [40, 156, 232], Color::LightBlue),
             Self::Nvlink => Palette::gradient([16, 136, 112], [88, 170, 40], Color::Green),
             Self::Memory => Palette::gradient([128, 96, 214], [200, 108, 204], Color::Magenta),
+            Self::Kernels => Palette::gradient([20, 128, 160], [16, 164, 156], Color::Cyan),
             Self::Good => Palette::flat([48, 160, 84], Color::Green),
             Self::Warning => Palette::flat([196, 132, 10], Color::Yellow),
             Self::Fault => Palette::flat([230, 72, 77], Color::LightRed),
@@ -208,7 +210,7 @@ pub(super) fn to_ascii(glyph: char) -> char {
         _ if glyph.is_ascii() => glyph,
         '─' | '–' => '-',
         '│' | '▪' | '▉'..='▏' => '|',
-        '╭' | '╮' | '╰' | '╯' | '├' | '✓' => '+',
+        '╭' | '╮' | '╰' | '╯' | '├' | '┤' | '┬' | '┼' | '✓' => '+',
         '└' => '`',
         '·' | '…' => '.',
         '█' | '▆' | '■' => '#',
@@ -218,7 +220,7 @@ pub(super) fn to_ascii(glyph: char) -> char {
         '▒' => '%',
         '░' => ':',
         '▸' | '→' | '≥' => '>',
-        '◂' | '←' => '<',
+        '◂' | '←' | '≤' => '<',
         '↑' | '▲' => '^',
         '↓' | '▼' => 'v',
         '●' | '•' => '*',
@@ -269,7 +271,8 @@ mod tests {
     fn text_colours_have_contrast_on_black_and_on_white() {
         let theme = Theme { depth: Depth::True, glyphs: Glyphs::Braille };
         let roles = [Role::Muted, Role::Faint, Role::Key, Role::Pcie, Role::Nvlink, Role::Memory];
-        for role in roles.into_iter().chain([Role::Good, Role::Warning, Role::Fault]) {
+        for role in roles.into_iter().chain([Role::Kernels, Role::Good, Role::Warning, Role::Fault])
+        {
             let Color::Rgb(red, green, blue) = theme.color(role.into()) else { panic!("{role:?}") };
             let light =
                 0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue) + 0.05;

@@ -36,6 +36,11 @@ impl Status {
     pub fn can_load(&self) -> bool {
         !self.read_only && self.replay.is_none()
     }
+
+    /// Whether the model on screen will stay as it is until the user does something.
+    pub fn is_still(&self) -> bool {
+        self.paused || self.replay.as_ref().is_some_and(|replay| replay.ended)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::theme::{Ink, Role};
 use crate::doctor::Severity;
 use crate::model::Gpu;
+use crate::model::job::Bound;
 use crate::sample::{
     Basis, GpuId, Judgement, Machine, Missing, Place, Process, Proof, Reading, Route, Verdict,
 };
@@ -142,6 +143,15 @@ pub fn verdict(judgement: &Judgement) -> Phrase {
         Verdict::Corrupt => Role::Fault.bold(),
     };
     Phrase { text: verdict.to_string(), ink }
+}
+
+pub fn bound(bound: Bound) -> Phrase {
+    let ink = match bound {
+        Bound::Compute => Role::Good.into(),
+        Bound::Link | Bound::SlowCopies | Bound::Host => Role::Warning.bold(),
+        Bound::Idle | Bound::Unclear => Role::Muted.into(),
+    };
+    Phrase { text: bound.to_string(), ink }
 }
 
 pub fn verified(verified: Option<bool>) -> Phrase {

@@ -4,10 +4,12 @@ mod job;
 mod links;
 mod mounting;
 mod siblings;
+mod starved;
 mod wiring;
 
 pub use job::{JobSign, Occupancy, OwnPresence};
 pub use links::{LinkShortfall, LinksDown, ShortfallEvidence};
 pub use mounting::Mounting;
 pub use siblings::sibling_sets;
+pub use starved::{StarvedGpu, starved_gpus};
 pub use wiring::{PartialWiring, WiringDoubt, partial_wiring};

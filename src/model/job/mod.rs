@@ -20,7 +20,7 @@ mod watch;
 pub use activity::Activity;
 pub use analysis::{JobAnalysis, JobKind};
 pub use causes::{Advice, LikelyCause};
-pub use link_use::{DirectionUse, LinkUse};
+pub use link_use::{DirectionUse, LinkUse, QUIET};
 pub use period::Steps;
 pub use point::TracePoint;
 pub use trace::Trace;

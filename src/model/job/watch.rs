@@ -102,6 +102,13 @@ impl JobWatch {
         self.activity_between(end - span, end)
     }
 
+    /// Whether every frame of the `span` that ends with the latest one has seen a job.
+    pub fn has_had_job_for(&self, span: Duration) -> bool {
+        let latest_first = self.frames.iter().rev().map(|frame| frame.activity);
+        let with_job = latest_first.take_while(|activity| activity.has_job == Ok(true));
+        with_job.map(|activity| activity.time).sum::<Duration>() >= span
+    }
+
     fn activity_between(&self, start: Moment, end: Moment) -> Option<Activity> {
         let later = self.frames.iter().rev().take_while(|frame| frame.end > start);
         let overlaps = later.map(|frame| Activity {

@@ -4,6 +4,7 @@ mod chrome;
 mod doctor;
 mod editor;
 mod help;
+mod job;
 mod lab;
 mod links;
 mod memory;

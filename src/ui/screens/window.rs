@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::scene::Scene;
-use super::{chrome, doctor, editor, lab, links, memory, sheets, traffic, versus};
+use super::{chrome, doctor, editor, job, lab, links, memory, sheets, traffic, versus};
 use crate::ui::layout::{SMALLEST, centered};
 use crate::ui::state::{Overlay, UiState};
 use crate::ui::tab::Tab;
@@ -53,6 +53,7 @@ fn draw_screen(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
         (None, Tab::Memory) => memory::draw(canvas, area, scene),
         (None, Tab::Lab) => lab::draw(canvas, area, scene),
         (None, Tab::Doctor) => doctor::draw(canvas, area, scene),
+        (None, Tab::Job) => job::draw(canvas, area, scene),
     }
 }
 

@@ -9,7 +9,9 @@ mod overlay;
 pub mod presets;
 pub mod processes;
 mod question;
+pub mod scope;
 mod ui_state;
+mod verdict_rows;
 pub mod versus;
 
 pub use flow_list::flows;

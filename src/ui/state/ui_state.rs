@@ -8,9 +8,13 @@ use super::notice::Notice;
 use super::overlay::Overlay;
 use super::processes::ProcessList;
 use super::question::Question;
+use super::scope::ScopeView;
+use super::verdict_rows::VerdictRows;
 use super::versus::Versus;
 use crate::doctor::{Finding, Severity};
+use crate::model::facts::StarvedGpu;
 use crate::model::{FlowView, Gpu, History, Model};
+use crate::sample::GpuId;
 use crate::ui::command::Key;
 use crate::ui::keymap::Scope;
 use crate::ui::layout::{Scroll, moved};
@@ -44,6 +48,8 @@ pub struct UiState {
     pub notice: Option<Notice>,
     /// The index of the selected GPU among the model's GPUs.
     pub gpu: usize,
+    /// Until the user selects a GPU, the Job tab opens on one that is starved.
+    has_chosen_gpu: bool,
     /// The index of the selected flow in [`flows`].
     pub flow: usize,
     /// The index of the selected experiment in the Lab.
@@ -55,11 +61,34 @@ pub struct UiState {
     pub processes: ProcessList,
     /// The findings that the user has had on screen.
     pub seen_findings: Vec<Finding>,
+    pub starved: Vec<StarvedGpu>,
+    pub scope: ScopeView,
+    pub verdict_rows: VerdictRows,
 }
 
 impl UiState {
     pub fn selected_gpu<'a>(&self, model: &'a Model) -> Option<&'a Gpu> {
         model.gpus.get(self.gpu).or(model.gpus.last())
+    }
+
+    /// Selects the GPU at this index, as the user asked.
+    pub fn choose_gpu(&mut self, index: usize) {
+        self.gpu = index;
+        self.has_chosen_gpu = true;
+    }
+
+    pub fn most_starved(&self) -> Option<&StarvedGpu> {
+        self.starved.iter().min_by(|one, other| one.share.total_cmp(&other.share))
+    }
+
+    /// The GPU to select on opening the Job tab, if it is not to be the selected one.
+    pub fn suggested_gpu(&self) -> Option<GpuId> {
+        self.most_starved().filter(|_| !self.has_chosen_gpu).map(|starved| starved.gpu)
+    }
+
+    /// Whether this tab is on screen, which it is not while the comparison is open.
+    pub fn shows(&self, tab: Tab) -> bool {
+        self.tab == tab && self.versus.is_none()
     }
 
     pub fn selected_flow<'a>(&self, model: &'a Model) -> Option<&'a FlowView> {

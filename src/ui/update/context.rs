@@ -17,6 +17,10 @@ impl Update<'_> {
         self.state.overlay = Some(Overlay::Sheet(sheet, Scroll::default()));
     }
 
+    pub(super) fn index_of(&self, id: GpuId) -> Option<usize> {
+        self.view.model.gpus.iter().position(|gpu| gpu.id() == id)
+    }
+
     /// Tells the user why a key does nothing, and returns `None` for the caller to pass on.
     pub(super) fn refuse<T>(&mut self, why: &str) -> Option<T> {
         self.state.notice = Some(Notice::new(Tone::Trouble, why.to_owned()));

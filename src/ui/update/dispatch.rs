@@ -27,12 +27,17 @@ impl Update<'_> {
             Action::NextTab(by) => return self.show(self.state.tab.cycled(by)),
             Action::Help => self.open(Sheet::Help),
             Action::Notices => self.open(Sheet::Notices),
+            Action::Zoom(_) if self.state.shows(Tab::Job) => self.on_job(action)?,
             Action::Zoom(by) => self.state.zoom(by, model),
             Action::Pause => return Some(Command::TogglePause),
             Action::Save => return Some(Command::SaveRecent),
             Action::StopAll => return Some(Command::StopAll),
             _ if self.state.versus.is_some() => return self.on_versus(action),
-            Action::PickGpu(index) => self.state.gpu = clamped(index, model.gpus.len()),
+            Action::PickGpu(index) => self.state.choose_gpu(clamped(index, model.gpus.len())),
+            Action::ShowJobOn(gpu) => {
+                self.state.choose_gpu(self.index_of(gpu)?);
+                return self.show(Tab::Job);
+            }
             // Each of these ignores the actions that belong to the others.
             _ => {
                 return playback(action)
@@ -45,6 +50,12 @@ impl Update<'_> {
     }
 
     fn show(&mut self, tab: Tab) -> Option<Command> {
+        if tab == Tab::Job
+            && !self.state.shows(Tab::Job)
+            && let Some(index) = self.state.suggested_gpu().and_then(|gpu| self.index_of(gpu))
+        {
+            self.state.gpu = index;
+        }
         self.state.tab = tab;
         self.state.scroll = Scroll::default();
         self.leave_versus()

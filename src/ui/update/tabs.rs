@@ -1,13 +1,18 @@
 //! The keys whose meaning depends on the tab.
 
 use super::context::{ROWS_IN_A_PAGE, Update};
+use crate::model::job::Trace;
 use crate::sample::{Experiment, Focus, Keyword};
 use crate::ui::command::{Command, Work};
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Scroll, clamped, cycled, moved};
 use crate::ui::state::processes::Row;
+use crate::ui::state::scope::ShownTrace;
 use crate::ui::state::{Overlay, Question, Sheet};
 use crate::ui::tab::{LinksPane, Tab};
+
+/// The verdict's panel may show no more rows than this, and a longer page would skip some.
+const VERDICT_ROWS_IN_A_PAGE: isize = 3;
 
 impl<'a> Update<'a> {
     pub(super) fn on_tab(&mut self, action: Action) -> Option<Command> {
@@ -17,16 +22,17 @@ impl<'a> Update<'a> {
             Tab::Memory => return self.on_memory(action),
             Tab::Lab => return self.on_lab(action),
             Tab::Doctor => self.on_doctor(action),
+            Tab::Job => self.on_job(action)?,
         }
         None
     }
 
     fn move_gpu_selection(&mut self, by: isize) {
-        self.state.gpu = moved(self.state.gpu, by, self.view.model.gpus.len());
+        self.state.choose_gpu(moved(self.state.gpu, by, self.view.model.gpus.len()));
     }
 
     fn cycle_gpu_selection(&mut self, by: isize) {
-        self.state.gpu = cycled(self.state.gpu, by, self.view.model.gpus.len());
+        self.state.choose_gpu(cycled(self.state.gpu, by, self.view.model.gpus.len()));
     }
 
     fn on_traffic(&mut self, action: Action) {
@@ -95,7 +101,7 @@ impl<'a> Update<'a> {
     /// Selects the process's GPU along with it.
     fn select_process(&mut self, row: Row<'_>) -> Option<()> {
         self.state.processes.selected = Some(row.key());
-        self.state.gpu = self.view.model.gpus.iter().position(|gpu| gpu.id() == row.gpu.id())?;
+        self.state.choose_gpu(self.index_of(row.gpu.id())?);
         Some(())
     }
 
@@ -138,6 +144,24 @@ impl<'a> Update<'a> {
             Action::ActiveTest => self.propose_active_test(),
             _ => {}
         }
+    }
+
+    pub(super) fn on_job(&mut self, action: Action) -> Option<()> {
+        let (trace, is_frozen) = (self.shown_trace(), self.view.status.is_still());
+        match action {
+            Action::Vertical(by) => self.move_gpu_selection(by),
+            Action::Page(by) => self.state.scroll.by(by * VERDICT_ROWS_IN_A_PAGE),
+            Action::Zoom(by) => self.state.scope.zoom(by, trace?, is_frozen),
+            Action::FitToStep => self.state.scope.fit_to_step(trace?),
+            Action::Horizontal(by) if is_frozen => self.state.scope.pan(by, trace?),
+            Action::Horizontal(_) => self.refuse("Press space first, to freeze the trace.")?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn shown_trace(&self) -> Option<&'a Trace> {
+        ShownTrace::of(self.state.selected_gpu(self.view.model)?, self.view).trace()
     }
 
     fn propose_active_test(&mut self) {

@@ -68,9 +68,14 @@ impl Canvas<'_> {
 
     /// Draws a panel with a remark at the right of its title. Returns what is inside, less a margin.
     pub fn titled(&mut self, area: Rect, title: &str, role: Role, remark: &str) -> Rect {
-        let inside = self.panel(area, "", role);
+        let inside = self.untitled(area);
         self.top_edge(area).text(&format!(" {title} "), role.bold()).caption(remark, Role::Muted);
-        inside.inner(Margin::new(1, 0))
+        inside
+    }
+
+    /// Draws a panel whose caller writes the title. Returns what is inside, less a margin.
+    pub fn untitled(&mut self, area: Rect) -> Rect {
+        self.panel(area, "", Role::Text).inner(Margin::new(1, 0))
     }
 
     pub fn top_edge(&mut self, panel: Rect) -> Pen<'_> {

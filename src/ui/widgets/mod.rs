@@ -5,11 +5,15 @@ mod canvas;
 pub mod chart;
 mod document;
 pub mod grid;
+mod labelled_chart;
 mod partial_cells;
 mod pen;
+mod scales;
 mod table;
 
 pub use canvas::{Canvas, ClickTarget, KeyHint};
 pub use document::Document;
+pub use labelled_chart::{ChartSeries, LabelledChart};
 pub use pen::Pen;
+pub use scales::{Sides, TimeScale};
 pub use table::{Column, Table};

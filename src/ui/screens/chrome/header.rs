@@ -87,14 +87,14 @@ fn draw_findings_badge(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_
 fn draw_tabs(canvas: &mut Canvas<'_>, area: &mut Rect, reserved_width: u16, scene: Scene<'_>) {
     let all_names_fit =
         Tab::ALL.map(named_width).iter().sum::<u16>() + reserved_width <= area.width;
-    for (index, tab) in Tab::ALL.into_iter().enumerate().rev() {
-        let is_current = scene.state.tab == tab && scene.state.versus.is_none();
+    for tab in Tab::ALL.into_iter().rev() {
+        let is_current = scene.state.shows(tab);
         let width = if all_names_fit || is_current { named_width(tab) } else { TAB_NUMBER_WIDTH };
         let number_ink = if is_current { Role::Key.reversed() } else { Role::Key.bold() };
         let name_ink = if is_current { Role::Key.reversed() } else { Role::Text.into() };
         let place = area.cut_right(width);
         let mut pen = canvas.row(place, 0);
-        pen.text(&format!(" {} ", index + 1), number_ink);
+        pen.text(&format!(" {} ", tab.number()), number_ink);
         pen.text(tab.name(), name_ink).fill(' ', name_ink);
         canvas.on_click(place, Action::Show(tab));
     }

@@ -7,7 +7,7 @@ use crate::doctor::Severity;
 use crate::model::{Channel, Gpu, LinkDirection, PresentLink};
 use crate::sample::{GpuStatus, Missing, Reading};
 use crate::ui::keymap::Action;
-use crate::ui::layout::around;
+use crate::ui::layout::{WIDE, around};
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
@@ -21,8 +21,8 @@ const POSITION_WIDTH: u16 = 18;
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let gpus: Vec<&Gpu> = scene.model.gpus.iter().collect();
-    let table =
-        Table::new(canvas, panel, columns(scene)).selectable(scene.gpu_index(), Action::PickGpu);
+    let table = Table::new(canvas, panel, columns(scene, panel.width))
+        .selectable(scene.gpu_index(), Action::PickGpu);
     let shown = around(scene.gpu_index(), gpus.len(), table.inside().height);
 
     let gpu = scene.gpu;
@@ -49,17 +49,23 @@ pub fn names(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
 
 type GpuColumn<'a> = Column<'a, &'a Gpu>;
 
-fn columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
+fn columns(scene: Scene<'_>, width: u16) -> Vec<GpuColumn<'_>> {
     let gpus = &scene.model.gpus;
-    let mut columns = vec![title_column(scene)];
+    let mut columns =
+        vec![GpuColumn::new("GPU", title_width(gpus), move |pen, gpu| title(pen, gpu, scene))];
     columns.extend(host_columns(gpus));
     columns.extend(nvlink_columns(gpus));
     if gpus.iter().any(|gpu| gpu.traffic.vram != Err(Missing::Unsupported)) {
         columns.push(channel_column("VRAM", Gpu::vram_channel, LinkDirection::In).rank(5));
     }
     columns.extend([
-        GpuColumn::new("Memory", 12, |pen, gpu| memory(pen, gpu)).up_to(WIDEST_METER).rank(1),
-        GpuColumn::number("busy", 5, |gpu| vitals::utilization(gpu)).rank(3),
+        GpuColumn::new("Memory", 12, |pen, gpu| memory(pen, gpu)).up_to(WIDEST_METER).rank(2),
+        kernel_column(gpus, width).rank(1),
+    ]);
+    if !gpus.iter().all(Gpu::has_only_utilization) {
+        columns.push(GpuColumn::number("util", 4, |gpu| vitals::utilization(gpu)).rank(8));
+    }
+    columns.extend([
         GpuColumn::number("MHz", 5, |gpu| vitals::clock(gpu)).rank(5),
         GpuColumn::number("power", 5, |gpu| vitals::power(gpu)).rank(4),
         GpuColumn::number("temp", 5, |gpu| vitals::temperature(gpu)).rank(4),
@@ -67,12 +73,23 @@ fn columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
     columns
 }
 
-fn title_column(scene: Scene<'_>) -> GpuColumn<'_> {
-    let gpus = &scene.model.gpus;
-    let digits = gpus.iter().map(|gpu| gpu.id().0.to_string().len()).max().unwrap_or(1);
+fn index_digits(gpus: &[Gpu]) -> usize {
+    gpus.iter().map(|gpu| gpu.id().0.to_string().len()).max().unwrap_or(1)
+}
+
+pub fn title_width(gpus: &[Gpu]) -> u16 {
     let longest_name = gpus.iter().map(|gpu| gpu.info.short_name().chars().count()).max();
-    let width = narrow(digits + longest_name.unwrap_or(0).min(8) + 3);
-    GpuColumn::new("GPU", width, move |pen, gpu| title(pen, gpu, digits, scene))
+    narrow(index_digits(gpus) + longest_name.unwrap_or(0).min(8) + 3)
+}
+
+/// The share of the time in which kernels run. Where no GPU tells it, this is the utilisation.
+fn kernel_column<'a>(gpus: &[Gpu], table_width: u16) -> GpuColumn<'a> {
+    if gpus.iter().all(Gpu::has_only_utilization) {
+        return GpuColumn::number("util", 4, |gpu| vitals::utilization(gpu));
+    }
+    let title = if table_width >= WIDE { "kernels" } else { "kern" };
+    let widest_figure = if gpus.iter().any(Gpu::has_only_utilization) { 5 } else { 4 };
+    GpuColumn::number(title, narrow(title.len().max(widest_figure)), |gpu| vitals::kernels(gpu))
 }
 
 fn host_columns<'a>(gpus: &[Gpu]) -> [GpuColumn<'a>; 4] {
@@ -81,7 +98,7 @@ fn host_columns<'a>(gpus: &[Gpu]) -> [GpuColumn<'a>; 4] {
     let link = if gpus.iter().any(Gpu::has_degraded_link) {
         GpuColumn::text("link", 5, |gpu| host_link(gpu))
     } else {
-        GpuColumn::text("link", 4, |gpu| host_link(gpu)).rank(2)
+        GpuColumn::text("link", 4, |gpu| host_link(gpu)).rank(3)
     };
     [
         link,
@@ -114,7 +131,8 @@ fn meter_column<'a>(title: &str, paint: impl Fn(&mut Pen<'_>, &Gpu) + 'a) -> Gpu
     GpuColumn::new(title, NARROWEST_METER, move |pen, gpu| paint(pen, gpu)).up_to(WIDEST_METER)
 }
 
-fn title(pen: &mut Pen<'_>, gpu: &Gpu, digits: usize, scene: Scene<'_>) {
+pub fn title(pen: &mut Pen<'_>, gpu: &Gpu, scene: Scene<'_>) {
+    let digits = index_digits(&scene.model.gpus);
     let ink = match gpu.frame.status {
         GpuStatus::Lost => Role::Fault.bold(),
         _ if gpu.id() == scene.gpu.id() => Role::Key.bold(),
@@ -175,7 +193,7 @@ fn nvlink_meter(pen: &mut Pen<'_>, gpu: &Gpu, direction: LinkDirection) {
     }
 }
 
-fn channel_meter(pen: &mut Pen<'_>, channel: &Channel, direction: LinkDirection) {
+pub fn channel_meter(pen: &mut Pen<'_>, channel: &Channel, direction: LinkDirection) {
     let (mark, role) = (channels::mark(channel), channels::role(channel));
     meter(pen, mark, channel.rate(direction), channel.ceiling, role);
 }

@@ -4,6 +4,7 @@ pub mod channels;
 pub mod charts;
 pub mod gpus;
 pub mod loads;
+mod starved;
 mod vitals;
 
 use ratatui::layout::Rect;
@@ -16,7 +17,7 @@ use crate::ui::widgets::Canvas;
 
 const LEAST_CHART_HEIGHT: u16 = 7;
 /// At this width the table of GPUs has all its columns.
-const FULL_TABLE_WIDTH: u16 = 116;
+const FULL_TABLE_WIDTH: u16 = 124;
 /// The heat map is shown only if it leaves this many rows for the other panes.
 const ROWS_BELOW_HEAT_MAP: u16 = 24;
 /// The processes and the findings are shown only if they and the charts have this many rows.
@@ -27,6 +28,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if !scene.model.has_frame() {
         return gpus::names(canvas, area.cut_top(table_height), scene);
     }
+    starved::draw(canvas, &mut area, scene);
     let heat = links::heat::size(scene);
     let with_heat = scene.model.gpus.len() > 1
         && area.width >= VERY_WIDE.max(FULL_TABLE_WIDTH + heat.width)
@@ -61,7 +63,7 @@ fn draw_briefs(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     memory::processes::brief(canvas, area, scene);
 }
 
-fn draw_charts(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
+pub fn draw_charts(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let has_nvlink = scene.gpu.info.has_active_links();
     let least_width_for_memory = if has_nvlink { VERY_WIDE } else { 80 };
     if area.width >= least_width_for_memory {

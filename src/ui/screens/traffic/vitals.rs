@@ -5,12 +5,20 @@ use crate::sample::Slowdown;
 use crate::ui::theme::Role;
 use crate::ui::widgets::Pen;
 use crate::ui::words::{self, Phrase, phrase};
-use crate::units::Milliwatts;
+use crate::units::{Milliwatts, percent};
 
 const SEPARATOR: &str = "· ";
 
 pub fn utilization(gpu: &Gpu) -> Phrase {
     words::reading(gpu.frame.utilization_percent, |percent| format!("{percent}%"))
+}
+
+/// Utilisation counts copies too, so where it stands in it is marked as the most that kernels run.
+pub fn kernels(gpu: &Gpu) -> Phrase {
+    if gpu.has_only_utilization() {
+        return words::reading(gpu.frame.utilization_percent, |percent| format!("≤{percent}%"));
+    }
+    words::reading(gpu.traffic.kernels, |kernels| percent(kernels.running))
 }
 
 pub fn power(gpu: &Gpu) -> Phrase {
