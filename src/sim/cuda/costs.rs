@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::sim::plan::Plan;
+use crate::sim::plan::{KernelKind, Plan};
 use crate::sim::world::{LinkWork, TransferRoute};
 use crate::units::{Bytes, Moment, Rate};
 
@@ -54,13 +54,14 @@ pub fn pageable(plan: &Plan, route: TransferRoute, size: Bytes, untouched: Bytes
     LinkWork { most, share: 0.9, ..LinkWork::new(route, size, Duration::from_micros(6) + faults) }
 }
 
+/// Our kernels fill the GPU, and do next to no arithmetic while they wait for their bytes.
 pub fn kernel(plan: &Plan, route: TransferRoute, size: Bytes) -> LinkWork {
     let share = if matches!(route, TransferRoute::Out { .. } | TransferRoute::Direct { .. }) {
         0.966
     } else {
         1.0
     };
-    LinkWork { share, ..dma(plan, route, size) }
+    LinkWork { share, kernel: Some(KernelKind::Waiting), ..dma(plan, route, size) }
 }
 
 pub fn page_faults(route: TransferRoute, size: Bytes) -> LinkWork {
@@ -69,6 +70,11 @@ pub fn page_faults(route: TransferRoute, size: Bytes) -> LinkWork {
         share: 0.5,
         ..LinkWork::new(route, size, Duration::from_micros(25))
     }
+}
+
+/// A kernel counts as running while it waits for its pages.
+pub fn page_faults_of_kernel(route: TransferRoute, size: Bytes) -> LinkWork {
+    LinkWork { kernel: Some(KernelKind::Waiting), ..page_faults(route, size) }
 }
 
 pub fn prefetch(route: TransferRoute, size: Bytes) -> LinkWork {
@@ -87,5 +93,5 @@ pub fn chase(plan: &Plan, route: TransferRoute, steps: u64, now: Moment) -> Link
         TransferRoute::Local(_) | TransferRoute::Vram(_) | TransferRoute::Nowhere => 340,
     };
     let waiting = Duration::from_nanos(nanos.saturating_mul(steps).saturating_add(2200));
-    LinkWork::new(route, Bytes(32) * steps, waiting)
+    LinkWork { kernel: Some(KernelKind::Tiny), ..LinkWork::new(route, Bytes(32) * steps, waiting) }
 }

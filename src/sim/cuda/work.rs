@@ -214,7 +214,7 @@ impl World {
         if !start.0.is_multiple_of(alignment) {
             return Err(MISALIGNED_ADDRESS);
         }
-        self.migrate(start, size, MemoryPlace::Gpu(gpu), stream, costs::page_faults);
+        self.migrate(start, size, MemoryPlace::Gpu(gpu), stream, costs::page_faults_of_kernel);
         let found = self.copy_end(start, size, gpu).filter(|end| end.reachable);
         found.map(|end| end.place).ok_or(CudaError::ILLEGAL_ADDRESS)
     }

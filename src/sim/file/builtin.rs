@@ -46,6 +46,9 @@ pub const BUILTIN_FILES: &[BuiltinFile] = builtin_files![
     "lost-gpu",
     "driver-mismatch",
     "mig",
+    "pageable-job",
+    "job-shapes",
+    "hung-job",
 ];
 
 pub fn builtin_text(name: &str) -> Option<&'static str> {

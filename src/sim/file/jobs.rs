@@ -5,6 +5,7 @@ use toml::Spanned;
 use super::key::{OptionalKey, distinct_indices, period};
 use super::mistake::{Checked, Mistake};
 use super::schema::{JobKeys, TrafficKeys};
+use super::step::step;
 use super::values::Parsed;
 use crate::sample::NodeId;
 use crate::sim::plan::{JobPlan, JobTraffic, MemoryPlace, Plan};
@@ -12,6 +13,7 @@ use crate::units::{Bytes, Moment};
 
 const MOST_PROCESSES: u32 = 10_000;
 const MOST_TRAFFIC: usize = 256;
+const MOST_JOBS_WITH_STEPS: usize = 128;
 const FIRST_DEFAULT_PID: u32 = 20_001;
 /// Higher PIDs are kept for the background job and for this process.
 const HIGHEST_PID: u32 = 899_999;
@@ -45,6 +47,9 @@ fn check_limits(jobs: &[JobPlan]) -> Result<(), Mistake> {
             most_processes: MOST_PROCESSES,
             most_traffic: MOST_TRAFFIC,
         });
+    }
+    if jobs.iter().filter(|job| job.step.is_some()).count() > MOST_JOBS_WITH_STEPS {
+        return Err(Mistake::TooManyJobsWithSteps { most: MOST_JOBS_WITH_STEPS });
     }
     Ok(())
 }
@@ -88,6 +93,7 @@ fn job(keys: &JobKeys, next_pid: u32, plan: &Plan) -> Checked<JobPlan> {
         growth: keys.growth.parsed().unwrap_or(usual.growth),
         memory_cap: keys.memory_cap.parsed().unwrap_or(usual.memory_cap),
         utilization: keys.utilization.within("utilization", 0..=100, usual_utilization)?,
+        step: step(keys)?,
         period: period(&keys.after, &keys.until)?,
         traffic,
         stays: keys.stays.value_or(usual.stays),

@@ -111,6 +111,14 @@ pub enum Mistake {
     TrafficWithoutGpu,
     #[error("GPU {gpu} is not one of the job's `gpus`")]
     TrafficOutsideJob { gpu: usize },
+    #[error("a `step` has from 1 to {most} phases")]
+    ImpossiblePhaseCount { most: usize },
+    #[error("at most {most} jobs can have a `step`")]
+    TooManyJobsWithSteps { most: usize },
+    #[error("leave `utilization` out, since it follows from the job's `step`")]
+    UtilizationBesideStep,
+    #[error("`busy` is the percent of the phase in which its `kernels` run, so give those too")]
+    BusyWithoutKernels,
 }
 
 /// Some kinds of fault cannot do without one of these keys or features of the machine.

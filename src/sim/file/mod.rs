@@ -11,6 +11,7 @@ mod key;
 mod machine;
 mod mistake;
 mod schema;
+mod step;
 mod values;
 mod wiring;
 

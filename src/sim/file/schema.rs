@@ -10,7 +10,7 @@ use super::fault_kind::FaultKind;
 use super::key::TomlKey;
 use super::values::{Parsed, TrafficEnd};
 use crate::sample::{PcieLink, PeerAccess, ProcessKind};
-use crate::sim::plan::{DeviceOwner, FarEndNames, LinkCounters, LinkError};
+use crate::sim::plan::{DeviceOwner, FarEndNames, KernelKind, LinkCounters, LinkError};
 use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
 
@@ -150,6 +150,7 @@ key_tables! {
         after: Parsed<Duration>,
         until: Parsed<Duration>,
         traffic: Vec<Spanned<TrafficKeys>>,
+        step: Vec<Spanned<PhaseKeys>>,
         stays: bool,
         listed: bool,
         alive: bool,
@@ -165,6 +166,18 @@ pub struct TrafficKeys {
     pub burst: Option<Parsed<Burst>>,
     #[serde(default)]
     pub staged: bool,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `time`")]
+pub struct PhaseKeys {
+    pub time: Parsed<Duration>,
+    #[serde(rename = "in")]
+    pub inward: Option<Parsed<Rate>>,
+    #[serde(rename = "out")]
+    pub outward: Option<Parsed<Rate>>,
+    pub kernels: Option<KernelKind>,
+    pub busy: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]

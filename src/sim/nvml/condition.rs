@@ -7,12 +7,10 @@ use crate::sim::world::World;
 use crate::units::{Moment, whole};
 
 const IDLE_MEGAHERTZ: u32 = 345;
+/// The energy is counted from when the driver was loaded, which was some days before the start.
+const JOULES_BEFORE_THE_START: f64 = 4e7;
 
 impl World {
-    pub(super) fn is_in(&self, gpu: usize, wanted: Condition) -> bool {
-        self.plan.conditions(gpu, self.now).any(|condition| condition == wanted)
-    }
-
     pub(super) fn sm_megahertz(&self, gpu: usize) -> u32 {
         let most = self.plan.card.max_sm_megahertz;
         let unhindered = if self.utilization(gpu) == 0 { IDLE_MEGAHERTZ } else { most };
@@ -38,14 +36,6 @@ impl World {
         reasons.fold(u32::from(self.utilization(gpu) == 0), |all, bits| all | bits)
     }
 
-    pub(super) fn power_limit_watts(&self, gpu: usize) -> u32 {
-        let set = self.plan.conditions(gpu, self.now).find_map(|condition| match condition {
-            Condition::PowerLimit { watts } => Some(watts),
-            _ => None,
-        });
-        set.unwrap_or(self.plan.card.watts)
-    }
-
     pub(super) fn compute_mode(&self, gpu: usize) -> u32 {
         let set = self.plan.conditions(gpu, self.now).find_map(|condition| match condition {
             Condition::ComputeMode { code } => Some(code),
@@ -68,12 +58,17 @@ impl World {
             143 | 144 => remaps_rows.map(|()| is_pending),
             145 => remaps_rows.map(|()| self.is_in(gpu, Condition::RemappingFailed).into()),
             74 => Ok(self.nanoseconds_in(gpu, Condition::PowerCap)),
+            83 => supported(card.compute_major >= 7).map(|()| self.millijoules(gpu)),
             75 | 269 => Ok(self.nanoseconds_in(gpu, Condition::Hot)),
             270 => Ok(0),
             271 => Ok(self.nanoseconds_in(gpu, Condition::PowerBrake)),
             230 => Ok(self.recovery_action(gpu).into()),
             _ => Err(NvmlError::NOT_SUPPORTED),
         }
+    }
+
+    fn millijoules(&self, gpu: usize) -> u64 {
+        whole(1000.0 * (JOULES_BEFORE_THE_START + self.work_meters[gpu].joules(self.now)))
     }
 
     fn ecc_errors(&self, gpu: usize, uncorrectable: bool) -> u64 {

@@ -3,6 +3,8 @@
 //! The ids are written out from `nvml.h` rather than shared with the collector, so that a wrong
 //! one there is not matched by the same mistake here.
 
+use std::time::Duration;
+
 use super::support::supported;
 use crate::driver::nvml::{FieldQuery, NvmlError, NvmlResult};
 use crate::sim::plan::{Defect, End, LinkCounters, LinkError, Plan, mix};
@@ -13,6 +15,8 @@ const ALL_LINKS: u32 = u32::MAX;
 /// The byte counters see read requests going out, at this share of the payload coming in.
 pub const READ_REQUESTS: f64 = 0.09;
 const NVLINK_PROTOCOL: f64 = 1.125;
+/// Reading both PCIe byte counters took 0.45 ms on an H200, which is what limits the scope.
+const PCIE_COUNTER_TIME: Duration = Duration::from_micros(225);
 
 /// Returns what a PCIe counter sees in the direction of `meter`, given each meter's payload.
 pub fn wire_bytes(
@@ -26,6 +30,13 @@ pub fn wire_bytes(
         Meter::HostIn => 1.07 * payload(Meter::HostIn),
         _ => 1.09 * payload(Meter::HostOut) + read_requests * payload(Meter::HostIn),
     }
+}
+
+/// Returns for how long the driver holds its lock to read a field.
+pub fn time_to_read(query: FieldQuery, plan: &Plan) -> Duration {
+    let is_pcie_counter =
+        matches!(query.id, 197 | 198) && plan.host.branch >= first_branch_with(query.id);
+    plan.host.field_time.max(if is_pcie_counter { PCIE_COUNTER_TIME } else { Duration::ZERO })
 }
 
 /// Returns the first branch of the driver that knows a field.
@@ -56,7 +67,7 @@ impl World {
         let links = self.plan.nvlink.ends[gpu].len();
         let c2c_link = supported(u64::from(scope) < card.c2c_links);
         match id {
-            3 | 4 | 29..=31 | 74 | 75 | 142..=145 | 230 | 269..=271 => {
+            3 | 4 | 29..=31 | 74 | 75 | 83 | 142..=145 | 230 | 269..=271 => {
                 self.condition_field(gpu, id)
             }
             90 => {
@@ -189,7 +200,7 @@ impl World {
     pub(super) fn errors_since_reset(
         &self,
         gpu: usize,
-        pace: impl Fn(&Defect) -> Option<std::time::Duration>,
+        pace: impl Fn(&Defect) -> Option<Duration>,
     ) -> u64 {
         let reset = self.last_reset(gpu).unwrap_or(Moment::START);
         let faults =

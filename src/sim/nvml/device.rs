@@ -82,7 +82,7 @@ impl World {
             Quantity::MemoryBusBits => self.since_branch(510).map(|()| card.bus_bits)?,
             Quantity::MaxMemoryMegahertz => card.memory_megahertz,
             Quantity::UtilizationPercent => supported(!mig).map(|()| self.utilization(gpu))?,
-            Quantity::PowerMilliwatts => self.power_milliwatts(gpu),
+            Quantity::PowerMilliwatts => whole(1000.0 * self.work_meters[gpu].watts()),
             Quantity::TemperatureCelsius => self.temperature_celsius(gpu),
             Quantity::PerformanceState if self.is_saving_power(gpu) => 8,
             // GeForce cards run CUDA in P2.
@@ -100,16 +100,6 @@ impl World {
                 peer_status(plan.peer_access(gpu, self.reachable(other)?, self.now))
             }
         })
-    }
-
-    fn power_milliwatts(&self, gpu: usize) -> u32 {
-        let limit = self.power_limit_watts(gpu) * 1000;
-        if self.is_in(gpu, Condition::PowerCap) {
-            return limit;
-        }
-        let wanted: u32 =
-            whole(f64::from(self.plan.card.watts) * (100.0 + 900.0 * self.effort(gpu)));
-        wanted.min(limit)
     }
 
     fn temperature_celsius(&self, gpu: usize) -> u32 {

@@ -214,7 +214,9 @@ impl Nvml for SimNvml {
 
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>> {
         self.call("nvmlDeviceGetFieldValues", Some(gpu), || {
-            self.hold_lock(self.machine.plan.host.field_time.saturating_mul(narrow(queries.len())));
+            let times =
+                queries.iter().map(|query| counters::time_to_read(*query, &self.machine.plan));
+            self.hold_lock(times.fold(Duration::ZERO, Duration::saturating_add));
             let world = self.machine.world();
             let gpu = world.reachable(gpu)?;
             Ok(queries.iter().map(|query| world.field(gpu, *query)).collect())

@@ -3,19 +3,22 @@
 use super::counters::wire_bytes;
 use super::support::supported;
 use crate::driver::nvml::{NvmlError, NvmlResult};
-use crate::sim::plan::{Defect, LinkCounters, Plan};
+use crate::sim::plan::{Defect, KernelLoad, LinkCounters, Plan};
 use crate::sim::world::{Meter, PublishedTotals, World};
 use crate::units::{Bytes, Moment};
 
 /// GPM sees fewer read requests than the byte counters do.
 const READ_REQUESTS: f64 = 0.06;
 const C2C_PROTOCOL: f64 = 1.1;
+/// The integer and FP32 units work for this share of the time that the tensor units do.
+const SHARE_OF_OTHER_UNITS: f64 = 0.2;
 
 pub struct SimGpmSample {
     gpu: usize,
     /// The hardware last refreshed the totals at this moment, which may be well before the sample.
     refreshed: Moment,
     totals: Vec<f64>,
+    kernel_seconds: KernelLoad,
 }
 
 impl SimGpmSample {
@@ -26,7 +29,8 @@ impl SimGpmSample {
             return Err(NvmlError::NO_PERMISSION);
         }
         let PublishedTotals { refreshed, totals } = world.meters.published(gpu, world.now);
-        Ok(Self { gpu, refreshed, totals })
+        let kernel_seconds = world.work_meters[gpu].published_kernel_seconds(world.now);
+        Ok(Self { gpu, refreshed, totals, kernel_seconds })
     }
 
     pub fn metrics_until(
@@ -52,6 +56,12 @@ struct SampleInterval<'a> {
 impl SampleInterval<'_> {
     fn metric(&self, id: u32) -> NvmlResult<f64> {
         match id {
+            1 => Ok(self.kernel_percents().running),
+            2 => Ok(self.kernel_percents().resident),
+            // The tensor units are the busiest. Ids 4, 11, 12 and 13 are integer, FP64, FP32 and FP16.
+            5 => Ok(self.kernel_percents().arithmetic),
+            4 | 12 => Ok(self.kernel_percents().arithmetic * SHARE_OF_OTHER_UNITS),
+            11 | 13 => Ok(0.0),
             10 => Ok(self.vram_percent()),
             20 => Ok(self.pcie(Meter::HostOut)),
             21 => Ok(self.pcie(Meter::HostIn)),
@@ -66,9 +76,19 @@ impl SampleInterval<'_> {
         }
     }
 
+    fn seconds(&self) -> f64 {
+        self.later.refreshed.since(self.earlier.refreshed).as_secs_f64()
+    }
+
+    fn kernel_percents(&self) -> KernelLoad {
+        let (gained, seconds) =
+            (self.later.kernel_seconds - self.earlier.kernel_seconds, self.seconds());
+        if seconds > 0.0 { gained * (100.0 / seconds) } else { KernelLoad::default() }
+    }
+
     /// Links that the GPU lacks, and two samples of one refresh, give a successful zero.
     fn mib_per_second(&self, meter: Meter) -> f64 {
-        let seconds = self.later.refreshed.since(self.earlier.refreshed).as_secs_f64();
+        let seconds = self.seconds();
         let totals =
             self.earlier.totals.get(meter.index()).zip(self.later.totals.get(meter.index()));
         let bytes = totals.map_or(0.0, |(before, after)| after - before);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::fault::Period;
 use super::place::MemoryPlace;
+use super::step::JobStep;
 use crate::sample::{NodeId, ProcessKind};
 use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
@@ -26,7 +27,9 @@ pub struct JobPlan {
     pub memory_cap: Bytes,
     /// The job's host memory is on this node.
     pub node: NodeId,
+    /// A job without a step runs kernels for this percent of the time, evenly.
     pub utilization: u32,
+    pub step: Option<JobStep>,
     pub period: Period,
     pub traffic: Vec<JobTraffic>,
     /// A job that stays keeps running while this process uses CUDA, and any other gives way.
@@ -63,6 +66,7 @@ impl JobPlan {
             memory_cap: Bytes(u64::MAX),
             node,
             utilization: 0,
+            step: None,
             period: Period::ALWAYS,
             traffic: Vec::new(),
             stays: false,

@@ -5,18 +5,22 @@
 mod card;
 mod fault;
 mod job;
+mod kernels;
 mod machine;
 mod noise;
 mod nvlink;
 mod pci;
 mod place;
 mod state;
+mod step;
 
 pub use card::{CARDS, CardModel, DuplexRate};
 pub use fault::{Condition, Defect, DeviceOwner, Fault, LinkError, Period, Slice, StartFailure};
 pub use job::{JobPlan, JobTraffic, OWN_USER};
+pub use kernels::{KernelKind, KernelLoad};
 pub use machine::{HostPlan, Plan};
 pub use noise::mix;
 pub use nvlink::{End, FarEndNames, LinkCounters, Nvlink};
 pub use pci::Pcie;
 pub use place::MemoryPlace;
+pub use step::{JobStep, StepPhase};

@@ -1,19 +1,23 @@
 //! A made-up training run that keeps the demo's screens alive.
 //!
-//! Each step loads a batch over PCIe, computes, and exchanges gradients with the other GPUs. Now
-//! and then it writes a checkpoint. Everything is a function of the time, so every run is the same.
+//! Ten times a second it copies a batch from the host while its kernels run on. Over a round of seven
+//! seconds the batches grow and shrink, and it exchanges gradients with the other GPUs. Now and then
+//! it writes a checkpoint. Everything is a function of the time, so every run is the same.
 
 use std::f64::consts::PI;
 
+use super::batches::TICK_NANOS;
 use super::network::{RouteDemand, TransferRoute};
+use super::work::GpuWork;
 use crate::sample::PeerAccess;
-use crate::sim::plan::{JobPlan, Plan, mix};
+use crate::sim::plan::{DuplexRate, JobPlan, KernelKind, KernelLoad, Plan, mix};
 use crate::units::{Bytes, Moment, narrow, whole};
 
 const FIRST_PID: u32 = 918_200;
-const TICK_NANOS: u64 = 100_000_000;
-const TICKS_PER_STEP: u64 = 70;
-const STEPS_PER_CHECKPOINT: u64 = 4;
+const TICKS_PER_ROUND: u64 = 70;
+const ROUNDS_PER_CHECKPOINT: u64 = 4;
+/// A batch reaches this share of the full rate, which leaves room for one in the other direction.
+const BATCH_SPEED: f64 = 0.92;
 
 /// A rank is one process of the run, and has one GPU to itself.
 pub struct TrainingRank {
@@ -28,7 +32,7 @@ fn noise(gpu: usize, series: u64, count: u64) -> f64 {
     (mix(mix(count) ^ (gpu as u64) << 8 ^ series) >> 11) as f64 / (1_u64 << 53) as f64
 }
 
-/// Rises from 0 to 1 and falls again between two phases of a step, with a broad top.
+/// Rises from 0 to 1 and falls again between two phases of a round, with a broad top.
 fn hump(phase: f64, from: f64, to: f64) -> f64 {
     let along = (phase - from) / (to - from);
     if (0.0..1.0).contains(&along) { (along * PI).sin().sqrt() } else { 0.0 }
@@ -36,17 +40,17 @@ fn hump(phase: f64, from: f64, to: f64) -> f64 {
 
 struct TrainingProgress {
     tick: u64,
-    step: u64,
-    /// The phase runs from 0 to 1 over each step.
+    round: u64,
+    /// The phase runs from 0 to 1 over each round.
     phase: f64,
 }
 
 impl TrainingProgress {
     fn at(now: Moment) -> Self {
         // The run starts just before an exchange, while a batch still loads, so the first frame is busy.
-        let tick = now.0 / TICK_NANOS + TICKS_PER_STEP * 4 / 10;
-        let phase = (tick % TICKS_PER_STEP) as f64 / TICKS_PER_STEP as f64;
-        Self { tick, step: tick / TICKS_PER_STEP, phase }
+        let tick = now.0 / TICK_NANOS + TICKS_PER_ROUND * 4 / 10;
+        let phase = (tick % TICKS_PER_ROUND) as f64 / TICKS_PER_ROUND as f64;
+        Self { tick, round: tick / TICKS_PER_ROUND, phase }
     }
 
     fn computing(&self) -> f64 {
@@ -56,10 +60,6 @@ impl TrainingProgress {
     fn exchanging(&self) -> f64 {
         hump(self.phase, 0.38, 0.85)
     }
-}
-
-pub fn next_tick(now: Moment) -> Moment {
-    Moment((now.0 / TICK_NANOS + 1).saturating_mul(TICK_NANOS))
 }
 
 impl TrainingRank {
@@ -130,12 +130,12 @@ impl TrainingRank {
         0.88 + 0.12 * noise(self.gpu, series, progress.tick / 2)
     }
 
-    /// Returns a factor that changes with each step, so that the steps differ in height.
+    /// Returns a factor that changes with each round, so that the rounds differ in height.
     fn strength(&self, series: u64, progress: &TrainingProgress) -> f64 {
-        0.6 + 0.4 * noise(self.gpu, series, progress.step)
+        0.6 + 0.4 * noise(self.gpu, series, progress.round)
     }
 
-    /// The loaders are not in step with each other, so each lags by its own part of a step.
+    /// The loaders are not in round with each other, so each lags by its own part of a round.
     fn loader_lag(&self) -> f64 {
         0.3 * noise(self.gpu, 1, 0)
     }
@@ -148,7 +148,7 @@ impl TrainingRank {
     }
 
     fn saving_share(&self, progress: &TrainingProgress) -> f64 {
-        let height = if progress.step % STEPS_PER_CHECKPOINT == 1 { 0.55 } else { 0.07 };
+        let height = if progress.round % ROUNDS_PER_CHECKPOINT == 1 { 0.55 } else { 0.07 };
         0.004 + height * hump(progress.phase, 0.58, 0.72 + self.loader_lag() / 3.0)
     }
 
@@ -157,10 +157,20 @@ impl TrainingRank {
         (0.07 + 0.12 * progress.computing() + 0.81 * progress.exchanging() * strength).min(1.0)
     }
 
-    pub fn utilization(&self, now: Moment) -> u32 {
+    /// `full` holds the rates that its copies could reach.
+    pub fn work(&self, full: DuplexRate, now: Moment) -> GpuWork {
         let progress = TrainingProgress::at(now);
         let busy = progress.computing().max(0.7 * progress.exchanging());
-        whole(52.0 + 42.0 * busy + 6.0 * noise(self.gpu, 9, progress.tick / 2))
+        let running = 0.82 + 0.12 * busy + 0.04 * noise(self.gpu, 9, progress.tick / 2);
+        let arithmetic = 0.08 + 0.1 * progress.computing();
+        let kernels = KernelLoad { arithmetic, ..KernelKind::Mixed.load() * running };
+        let batch_rates =
+            DuplexRate { inward: full.inward * BATCH_SPEED, outward: full.outward * BATCH_SPEED };
+        // Its copies and exchanges fill about half of the gaps between the kernels.
+        GpuWork {
+            batch_rates: Some(batch_rates),
+            ..GpuWork::steady(kernels, running.midpoint(1.0))
+        }
     }
 
     /// The memory goes up and down by turns, so that no stretch of it looks like a leak.

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::background::{TrainingRank, next_tick};
-use super::network::{RouteDemand, TransferRoute};
+use super::background::TrainingRank;
+use super::batches::next_tick;
+use super::network::{Network, RouteDemand, TransferRoute};
+use super::work::GpuWork;
 use crate::driver::Termination;
 use crate::sample::PeerAccess;
-use crate::sim::plan::{JobPlan, JobTraffic, MemoryPlace, Plan};
+use crate::sim::plan::{
+    DuplexRate, JobPlan, JobStep, JobTraffic, KernelLoad, MemoryPlace, Plan, StepPhase,
+};
 use crate::spec::Burst;
-use crate::units::{Bytes, Moment};
+use crate::units::{Bytes, Moment, Rate};
 
 /// The driver knows this process by this PID, even when a PID namespace gives it another.
 pub const OWN_HOST_PID: u32 = 924_242;
 /// Jobs that give way stay away for this long, so that they do not return between two tests.
 const TIME_AWAY: Duration = Duration::from_secs(3);
+/// A job that gives only its utilisation does real work, but leaves the VRAM to its `traffic`.
+const KERNELS_WITHOUT_A_STEP: KernelLoad =
+    KernelLoad { running: 1.0, resident: 0.9, arithmetic: 0.45 };
 
 struct JobEntry {
     job: JobPlan,
@@ -27,9 +34,10 @@ pub struct MemoryUser<'a> {
     pub per_process: Bytes,
 }
 
-/// The jobs' demands on the links hold until `next_change`.
+/// The jobs' demands on the links and their work for each GPU hold until `next_change`.
 pub(super) struct JobDemands {
     pub demands: Vec<RouteDemand>,
+    pub work: Vec<GpuWork>,
     pub next_change: Moment,
 }
 
@@ -140,41 +148,90 @@ impl Jobs {
         holders
     }
 
-    pub fn utilization(&self, gpu: usize, now: Moment) -> u32 {
-        let here = self.active_on(gpu, now);
-        here.map(|JobEntry { job, rank }| {
-            rank.as_ref().map_or(job.utilization, |rank| rank.utilization(now))
-        })
-        .sum::<u32>()
-        .min(100)
-    }
-
-    pub(super) fn demands(&self, plan: &Plan, now: Moment) -> JobDemands {
+    pub(super) fn demands(&self, plan: &Plan, network: &mut Network, now: Moment) -> JobDemands {
         let edges = self.all.iter().map(|entry| entry.job.period.next_edge(now));
         let back = Some(self.away_until).filter(|back| *back > now);
-        let mut next = edges.chain(back).min().unwrap_or(Moment::NEVER);
-        let mut demands = Vec::new();
-        for JobEntry { job, rank } in self.active(now) {
-            if job.gpus.iter().any(|gpu| plan.is_lost(*gpu, now)) {
-                continue;
-            }
-            if let Some(rank) = rank {
-                rank.demands(plan, now, &mut demands);
-                next = next.min(next_tick(now));
-            }
-            for traffic in &job.traffic {
-                let burst = burst_state(traffic, job.period.after, now);
-                if burst.is_on {
-                    demands.push(RouteDemand {
-                        route: route_of(traffic, plan, now),
-                        rate: traffic.rate,
-                    });
-                }
-                next = next.min(burst.until);
+        let mut all = JobDemands {
+            demands: Vec::new(),
+            work: vec![GpuWork::default(); plan.count],
+            next_change: edges.chain(back).min().unwrap_or(Moment::NEVER),
+        };
+        for entry in self.active(now) {
+            all.add_work(entry, network, now);
+            if !entry.job.gpus.iter().any(|gpu| plan.is_lost(*gpu, now)) {
+                all.add_traffic(entry, plan, now);
             }
         }
-        JobDemands { demands, next_change: next }
+        all
     }
+}
+
+impl JobDemands {
+    fn hold_until(&mut self, change: Moment) {
+        self.next_change = self.next_change.min(change);
+    }
+
+    fn add_work(&mut self, JobEntry { job, rank }: &JobEntry, network: &mut Network, now: Moment) {
+        for &gpu in &job.gpus {
+            let work = if let Some(rank) = rank {
+                self.hold_until(next_tick(now));
+                rank.work(network.full_copy_rates(gpu), now)
+            } else if let Some(step) = &job.step {
+                let current = step.phase_at(job.period.after, now);
+                self.hold_until(current.until);
+                work_in_phase(step, current.phase, network.full_copy_rates(gpu))
+            } else {
+                let share = f64::from(job.utilization) / 100.0;
+                GpuWork::steady(KERNELS_WITHOUT_A_STEP * share, share)
+            };
+            self.work[gpu] = self.work[gpu].beside(work);
+        }
+    }
+
+    fn add_traffic(&mut self, JobEntry { job, rank }: &JobEntry, plan: &Plan, now: Moment) {
+        if let Some(rank) = rank {
+            rank.demands(plan, now, &mut self.demands);
+        }
+        if let Some(step) = &job.step {
+            let phase = step.phase_at(job.period.after, now).phase;
+            self.demands
+                .extend(job.gpus.iter().flat_map(|gpu| demands_in_phase(step, phase, *gpu, plan)));
+        }
+        for traffic in &job.traffic {
+            let burst = burst_state(traffic, job.period.after, now);
+            if burst.is_on {
+                self.demands
+                    .push(RouteDemand { route: route_of(traffic, plan, now), rate: traffic.rate });
+            }
+            self.hold_until(burst.until);
+        }
+    }
+}
+
+fn work_in_phase(step: &JobStep, phase: &StepPhase, full: DuplexRate) -> GpuWork {
+    GpuWork {
+        kernels: phase.kernels,
+        utilization: step.mean(|phase| phase.utilization(full)),
+        mean_arithmetic: step.mean(|phase| phase.kernels.arithmetic),
+        batch_rates: None,
+    }
+}
+
+/// The power follows the memory's traffic, so that is spread over the step like the other readings.
+fn demands_in_phase(
+    step: &JobStep,
+    phase: &StepPhase,
+    gpu: usize,
+    plan: &Plan,
+) -> impl Iterator<Item = RouteDemand> {
+    let node = step.node.unwrap_or(plan.pcie.nodes[gpu]);
+    let vram = plan.card.vram_peak() * step.mean(|phase| phase.vram_share);
+    let demands = [
+        RouteDemand { route: TransferRoute::In { gpu, node }, rate: phase.copies.inward },
+        RouteDemand { route: TransferRoute::Out { gpu, node }, rate: phase.copies.outward },
+        RouteDemand { route: TransferRoute::Vram(gpu), rate: vram },
+    ];
+    demands.into_iter().filter(|demand| demand.rate > Rate::ZERO)
 }
 
 fn positions_on(all: &[JobEntry], gpu: usize) -> Vec<usize> {

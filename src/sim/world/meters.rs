@@ -1,11 +1,10 @@
 //! The payload that has passed each point of each GPU. NVML's counters are views of these.
 
-use std::time::Duration;
-
+use super::batches::lead_of_batches;
 use super::meter::Meter;
 use super::network::PathMeter;
 use super::sharing::LinkFlow;
-use crate::sim::plan::{Plan, mix};
+use crate::sim::plan::{DuplexRate, Plan, mix};
 use crate::units::{Bytes, Moment, Rate, whole};
 
 /// The hardware behind GPM publishes its counters this often.
@@ -26,6 +25,8 @@ pub struct Moved {
 struct MeterState {
     total: f64,
     rate: Rate,
+    /// If this is set, `rate` is only a mean, and the bytes go in batches at this rate.
+    batch_rate: Option<Rate>,
     /// GPM shows this total, which dates from its last refresh.
     published: f64,
     /// A slow counter shows this total, which dates from the last whole second.
@@ -36,8 +37,13 @@ struct MeterState {
 }
 
 impl MeterState {
-    fn after(&self, time: Duration) -> f64 {
-        self.total + self.rate.0 * time.as_secs_f64()
+    /// Returns the total at `moment`, given when it was last brought up to date.
+    fn total_at(&self, moment: Moment, settled: Moment) -> f64 {
+        let steady = self.total + self.rate.0 * moment.since(settled).as_secs_f64();
+        self.batch_rate.map_or(steady, |batch_rate| {
+            steady + lead_of_batches(self.rate, batch_rate, moment)
+                - lead_of_batches(self.rate, batch_rate, settled)
+        })
     }
 }
 
@@ -60,7 +66,7 @@ fn initial_states(plan: &Plan, gpu: usize) -> Vec<MeterState> {
     offsets.map(|offset| MeterState { offset, ..MeterState::default() }).collect()
 }
 
-fn last_refresh(now: Moment) -> Moment {
+pub(super) fn last_refresh(now: Moment) -> Moment {
     Moment(now.0 - now.0 % REFRESH_NANOS)
 }
 
@@ -78,12 +84,12 @@ impl Meters {
         let refresh = last_refresh(now);
         for state in self.states.iter_mut().flatten() {
             if refresh > self.settled {
-                state.published = state.after(refresh.since(self.settled));
+                state.published = state.total_at(refresh, self.settled);
             }
             if last_second(now) > self.settled {
-                state.at_last_second = state.after(last_second(now).since(self.settled));
+                state.at_last_second = state.total_at(last_second(now), self.settled);
             }
-            state.total = state.after(now.since(self.settled));
+            state.total = state.total_at(now, self.settled);
             state.rate = Rate::ZERO;
         }
         self.settled = now;
@@ -94,12 +100,18 @@ impl Meters {
         }
     }
 
+    /// This must directly follow [`Self::set_rates`], which settles the totals.
+    pub(super) fn set_batch_rates(&mut self, gpu: usize, rates: Option<DuplexRate>) {
+        self.states[gpu][Meter::HostIn.index()].batch_rate = rates.map(|rates| rates.inward);
+        self.states[gpu][Meter::HostOut.index()].batch_rate = rates.map(|rates| rates.outward);
+    }
+
     pub fn rate(&self, gpu: usize, meter: Meter) -> Rate {
         self.states[gpu][meter.index()].rate
     }
 
     pub fn total(&self, gpu: usize, meter: Meter, now: Moment) -> f64 {
-        self.states[gpu][meter.index()].after(now.since(self.settled))
+        self.states[gpu][meter.index()].total_at(now, self.settled)
     }
 
     /// Returns what the driver's counter shows, which is the total since it was last reset.
@@ -119,7 +131,7 @@ impl Meters {
 
     pub fn reset(&mut self, gpu: usize, now: Moment) {
         for state in &mut self.states[gpu] {
-            state.offset = -state.after(now.since(self.settled));
+            state.offset = -state.total_at(now, self.settled);
         }
     }
 
@@ -127,7 +139,7 @@ impl Meters {
         let refreshed = last_refresh(now);
         let totals = self.states[gpu].iter().map(|state| {
             if refreshed > self.settled {
-                state.after(refreshed.since(self.settled))
+                state.total_at(refreshed, self.settled)
             } else {
                 state.published
             }

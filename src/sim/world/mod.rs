@@ -1,6 +1,7 @@
 //! Everything about the machine that changes with time.
 
 mod background;
+mod batches;
 mod contents;
 mod jobs;
 mod leaks;
@@ -15,6 +16,7 @@ mod state;
 mod streams;
 mod timeline;
 mod vitals;
+mod work;
 
 pub use contents::{ByteRun, ContentTag};
 pub use jobs::{MemoryUser, OWN_HOST_PID, SentSignal};

@@ -146,6 +146,15 @@ impl Network {
         &self.capacities
     }
 
+    /// Returns the rates of large pinned copies between a GPU and its own node, with no other traffic.
+    pub fn full_copy_rates(&mut self, gpu: usize) -> DuplexRate {
+        let node = self.plan.pcie.nodes[gpu];
+        DuplexRate {
+            inward: self.path(TransferRoute::In { gpu, node }).alone,
+            outward: self.path(TransferRoute::Out { gpu, node }).alone,
+        }
+    }
+
     pub fn path(&mut self, route: TransferRoute) -> Arc<LinkPath> {
         if let Some(path) = self.paths.get(&route) {
             return Arc::clone(path);

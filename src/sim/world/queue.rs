@@ -6,8 +6,10 @@ use std::time::Duration;
 use super::contents::ContentTag;
 use super::network::{Network, TransferRoute};
 use super::sharing::LinkFlow;
+use super::work::GpuWork;
 use crate::driver::Address;
 use crate::driver::cuda::{Context, CudaError, Event, Stream};
+use crate::sim::plan::{KernelKind, KernelLoad};
 use crate::units::{Bytes, Moment, Rate, whole};
 
 /// This describes what one copy or kernel asks of the links.
@@ -21,11 +23,20 @@ pub struct LinkWork {
     pub share: f64,
     /// Something other than the links, such as the CPU's copying, holds the work to this rate.
     pub most: Rate,
+    /// A copy engine does the work if this is `None`.
+    pub kernel: Option<KernelKind>,
 }
 
 impl LinkWork {
     pub fn new(route: TransferRoute, size: Bytes, fixed: Duration) -> Self {
-        Self { route, size: size.max(Bytes(1)), fixed, share: 1.0, most: Rate::gb(1e5) }
+        Self {
+            route,
+            size: size.max(Bytes(1)),
+            fixed,
+            share: 1.0,
+            most: Rate::gb(1e5),
+            kernel: None,
+        }
     }
 
     /// The fixed cost becomes a lower rate, so that a run of small copies is a single flow.
@@ -77,6 +88,7 @@ pub(super) struct QueuedStep {
 
 pub(super) struct RunningStep {
     pub flow: LinkFlow,
+    pub kernel: Option<KernelKind>,
     /// This many bytes were left at `since`.
     pub left: f64,
     pub since: Moment,
@@ -124,6 +136,12 @@ impl StreamQueue {
 
     pub fn is_busy(&self) -> bool {
         !self.steps.is_empty()
+    }
+
+    /// Returns what the stream asks of its GPU while it is busy.
+    pub(super) fn gpu_work(&self) -> GpuWork {
+        let kernel = self.running.as_ref().and_then(|running| running.kernel);
+        GpuWork::steady(kernel.map_or(KernelLoad::default(), KernelKind::load), 1.0)
     }
 
     /// Says whether any queued work has an address in the range.

@@ -11,6 +11,7 @@ use super::network::Network;
 use super::objects::CudaObjects;
 use super::queue::StreamQueue;
 use super::sharing::LinkFlow;
+use super::work::{GpuWork, WorkMeter};
 use crate::driver::cuda::{Context, Stream};
 use crate::sample::NodeId;
 use crate::sim::plan::Plan;
@@ -28,6 +29,8 @@ pub struct World {
     pub plan: Arc<Plan>,
     pub now: Moment,
     pub meters: Meters,
+    /// Each GPU has one.
+    pub work_meters: Vec<WorkMeter>,
     pub memory: ProcessMemory,
     pub objects: CudaObjects,
     pub jobs: Jobs,
@@ -38,6 +41,8 @@ pub struct World {
     threads: HashMap<ThreadId, ThreadState>,
     pub(super) network: Network,
     pub(super) job_flows: Vec<LinkFlow>,
+    /// The jobs give each GPU this work.
+    pub(super) job_work: Vec<GpuWork>,
     /// This is set when the flows change, so that many changes cost only one sharing out of the
     /// links.
     pub(super) needs_sharing_out: bool,
@@ -51,6 +56,7 @@ impl World {
         Self {
             now: Moment::START,
             meters: Meters::new(&plan),
+            work_meters: vec![WorkMeter::default(); plan.count],
             memory: ProcessMemory::new(plan.count),
             objects: CudaObjects::default(),
             jobs: Jobs::new(&plan),
@@ -59,6 +65,7 @@ impl World {
             threads: HashMap::new(),
             network: Network::new(Arc::clone(&plan), Moment::START),
             job_flows: Vec::new(),
+            job_work: vec![GpuWork::default(); plan.count],
             needs_sharing_out: false,
             next_finish: Moment::NEVER,
             next_job_change: Moment::START,

@@ -61,6 +61,8 @@ impl World {
             };
             let mut flow = work.flow(&mut self.network);
             let left = work.size.as_f64() * step.times as f64;
+            self.needs_sharing_out |=
+                queue.running.as_ref().is_some_and(|old| old.kernel != work.kernel);
             match queue.flow() {
                 // A flow with the same path and demand as the last changes nobody's share.
                 Some(old) if Arc::ptr_eq(&old.path, &flow.path) && old.wants == flow.wants => {
@@ -68,7 +70,7 @@ impl World {
                 }
                 _ => self.needs_sharing_out = true,
             }
-            queue.running = Some(RunningStep { flow, left, since: self.now });
+            queue.running = Some(RunningStep { flow, kernel: work.kernel, left, since: self.now });
             return queue.update_due();
         }
     }

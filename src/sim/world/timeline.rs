@@ -44,7 +44,9 @@ impl World {
     }
 
     fn follow_jobs(&mut self) {
-        let JobDemands { demands, next_change } = self.jobs.demands(&self.plan, self.now);
+        let JobDemands { demands, work, next_change } =
+            self.jobs.demands(&self.plan, &mut self.network, self.now);
+        self.job_work = work;
         self.job_flows = demands
             .iter()
             .map(|demand| LinkFlow::new(self.network.path(demand.route), demand.rate))
@@ -91,6 +93,20 @@ impl World {
         let mut flows: Vec<&mut LinkFlow> = running.chain(&mut self.job_flows).collect();
         sharing::share(&mut flows, self.network.capacities());
         self.meters.set_rates(flows.iter().map(|flow| &**flow), now);
+        self.meter_work();
         self.find_next_finish();
+    }
+
+    /// The power follows from the memory's traffic too, so this comes after the links are shared.
+    fn meter_work(&mut self) {
+        let mut work = self.job_work.clone();
+        for queue in self.streams.values().filter(|queue| queue.is_busy()) {
+            work[queue.gpu] = work[queue.gpu].beside(queue.gpu_work());
+        }
+        for (gpu, work) in work.into_iter().enumerate() {
+            self.meters.set_batch_rates(gpu, work.batch_rates);
+            let watts = self.watts_for(gpu, &work);
+            self.work_meters[gpu].set(work, watts, self.now);
+        }
     }
 }

@@ -3,9 +3,17 @@
 use super::jobs::MemoryUser;
 use super::meter::Meter;
 use super::state::World;
+use super::work::GpuWork;
 use crate::sample::PcieLink;
-use crate::sim::plan::Defect;
-use crate::units::{Bytes, Rate};
+use crate::sim::plan::{Condition, Defect};
+use crate::units::{Bytes, Rate, whole};
+
+/// An idle GPU draws this share of its default power limit.
+const IDLE_POWER: f64 = 0.1;
+// These weights are fitted to the power of nine PyTorch jobs on an H200.
+const EFFORT_OF_FULL_CLOCKS: f64 = 0.09;
+const EFFORT_OF_VRAM: f64 = 0.9;
+const EFFORT_OF_ARITHMETIC: f64 = 1.3;
 
 impl World {
     /// Returns the memory that no other job can have: ours, and what the driver has lost track of.
@@ -48,14 +56,39 @@ impl World {
     }
 
     pub fn utilization(&self, gpu: usize) -> u32 {
-        let ours = self.streams.values().any(|queue| queue.gpu == gpu && queue.is_busy());
-        if ours { 100 } else { self.jobs.utilization(gpu, self.now) }
+        whole(100.0 * self.work_meters[gpu].work().utilization)
     }
 
     /// Returns how hard the GPU works, from 0 to 1. Its power and temperature follow from that.
     pub fn effort(&self, gpu: usize) -> f64 {
+        self.effort_for(gpu, self.work_meters[gpu].work())
+    }
+
+    fn effort_for(&self, gpu: usize, work: &GpuWork) -> f64 {
+        let awake = if work.utilization > 0.0 { EFFORT_OF_FULL_CLOCKS } else { 0.0 };
         let vram = self.meters.rate(gpu, Meter::Vram) / self.plan.card.vram_peak();
-        0.003 * f64::from(self.utilization(gpu)) + 0.7 * vram
+        (awake + EFFORT_OF_VRAM * vram + EFFORT_OF_ARITHMETIC * work.mean_arithmetic).min(1.0)
+    }
+
+    pub(super) fn watts_for(&self, gpu: usize, work: &GpuWork) -> f64 {
+        let limit = f64::from(self.power_limit_watts(gpu));
+        if self.is_in(gpu, Condition::PowerCap) {
+            return limit;
+        }
+        let share = IDLE_POWER + (1.0 - IDLE_POWER) * self.effort_for(gpu, work);
+        (f64::from(self.plan.card.watts) * share).min(limit)
+    }
+
+    pub fn is_in(&self, gpu: usize, wanted: Condition) -> bool {
+        self.plan.conditions(gpu, self.now).any(|condition| condition == wanted)
+    }
+
+    pub fn power_limit_watts(&self, gpu: usize) -> u32 {
+        let set = self.plan.conditions(gpu, self.now).find_map(|condition| match condition {
+            Condition::PowerLimit { watts } => Some(watts),
+            _ => None,
+        });
+        set.unwrap_or(self.plan.card.watts)
     }
 
     pub fn is_saving_power(&self, gpu: usize) -> bool {

@@ -30,8 +30,11 @@ fn the_three_pcie_sources_see_the_wire_in_their_own_units() {
     assert_within(0.001, rates[0] * 1_048_576.0, 10.7e9, "GPM in");
     assert_within(0.001, rates[1] * 1_048_576.0, 0.6e9, "GPM's read requests");
 
+    let asked = bare.clock.now();
     let before = pcie_rx_counter(&bare);
-    bare.pass(1.0);
+    let call_time = bare.clock.now().since(asked);
+    assert_eq!(call_time.as_micros(), 225);
+    bare.pass(1.0 - call_time.as_secs_f64());
     let counted = pcie_rx_counter(&bare).wrapping_sub(before);
     assert_within(0.001, counted.into(), 10.7e9 - 2.0 * 2_f64.powi(32), "after two wraps");
 
