@@ -2,7 +2,7 @@
 
 use super::pci;
 use crate::driver::{Host, numa_nodes, read_kib_field};
-use crate::sample::{HostInfo, NodeMemory, NumaNode};
+use crate::sample::{HostInfo, NodeMemory, NumaNode, Text};
 
 /// The kernel gives the first PID namespace this fixed inode.
 const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -11,11 +11,15 @@ fn exists(host: &dyn Host, path: &str) -> bool {
     host.read(path).is_some()
 }
 
+pub fn host_name(host: &dyn Host) -> Text {
+    host.read("/proc/sys/kernel/hostname").unwrap_or_default().into()
+}
+
 pub fn describe(host: &dyn Host) -> HostInfo {
     let sees_all_processes =
         host.read_link("/proc/self/ns/pid").as_deref() == Some(FIRST_PID_NAMESPACE);
     HostInfo {
-        name: host.read("/proc/sys/kernel/hostname").unwrap_or_default().into(),
+        name: host_name(host),
         virtual_machine: host
             .read("/proc/cpuinfo")
             .is_some_and(|cpus| cpus.contains(" hypervisor")),

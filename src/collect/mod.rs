@@ -36,6 +36,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub use host::host_name;
 pub use host_meter::SourceChoice;
 pub use select::{Selection, SelectionError, SelectionSyntaxError};
 pub use slot::PollDepth;

@@ -95,7 +95,7 @@ impl<'a> Poller<'a> {
     }
 
     fn poll(&mut self, depth: PollDepth) -> GpuFrame {
-        let (now, everything) = (self.gpu.now(), depth == PollDepth::Everything);
+        let (now, everything) = (self.gpu.now(), depth >= PollDepth::Everything);
         if let Err(error) = self.read_use() {
             return self.lost_frame(error, now);
         }
@@ -114,6 +114,11 @@ impl<'a> Poller<'a> {
             self.frame.pcie_errors = self.pcie_errors.read(&self.gpu);
             self.frame.health.time_slowed = self.health.read_time_slowed();
         }
+        self.frame.health.energy = if depth == PollDepth::EverythingAndEnergy {
+            sensors::energy(&self.gpu).ok()
+        } else {
+            None
+        };
         self.frame.at = self.gpu.now();
         self.frame.clone()
     }

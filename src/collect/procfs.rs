@@ -1,12 +1,14 @@
 //! What procfs says about a process.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use crate::driver::{Host, read_kib_field};
 use crate::sample::{Identity, NodeId, NodeUse, Text};
 use crate::units::Bytes;
 
-/// The start time is the twentieth field of `stat` after the command.
+/// These are positions among the fields of `stat` that follow the command.
+const PARENT_FIELD: usize = 1;
 const START_TIME_FIELD: usize = 19;
 const SHORT_CONTAINER_ID: usize = 12;
 
@@ -24,10 +26,19 @@ const CONTAINER_RUNTIMES: [ContainerRuntime; 4] = [
 
 /// Gives the clock ticks from boot to the process's start. With the PID, they name a process for good.
 pub fn start_ticks(host: &dyn Host, pid: u32) -> Option<u64> {
+    stat_field(host, pid, START_TIME_FIELD)
+}
+
+/// Gives 0 for a process that has no parent in this PID namespace.
+pub fn parent(host: &dyn Host, pid: u32) -> Option<u32> {
+    stat_field(host, pid, PARENT_FIELD)
+}
+
+fn stat_field<T: FromStr>(host: &dyn Host, pid: u32, position: usize) -> Option<T> {
     // The command, in brackets, may hold spaces and brackets of its own.
     let stat = read_file(host, pid, "stat")?;
     let (_, after_command) = stat.rsplit_once(')')?;
-    after_command.split_whitespace().nth(START_TIME_FIELD)?.parse().ok()
+    after_command.split_whitespace().nth(position)?.parse().ok()
 }
 
 fn read_file(host: &dyn Host, pid: u32, name: &str) -> Option<String> {

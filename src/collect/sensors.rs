@@ -3,7 +3,7 @@
 use super::handle::GpuHandle;
 use crate::driver::nvml::{NvmlError, NvmlResult, Quantity, RawMemory, field};
 use crate::sample::{Bar1, Memory, MigSlice, Missing, PcieErrors, PcieLink, Reading};
-use crate::units::Bytes;
+use crate::units::{Bytes, Millijoules};
 
 /// This is far beyond any GPU's memory or BAR.
 const MOST_BYTES: u64 = 1 << 48;
@@ -51,6 +51,11 @@ pub fn checked_memory(answer: NvmlResult<RawMemory>) -> Reading<Memory> {
 pub fn bar1(gpu: &GpuHandle) -> Reading<Bar1> {
     let memory = checked_memory(gpu.call("BAR1", |nvml, gpu| nvml.bar1(gpu)))?;
     Ok(Bar1 { total: memory.total, used: memory.used })
+}
+
+pub fn energy(gpu: &GpuHandle) -> Reading<Millijoules> {
+    let [energy] = gpu.gpu_fields([field::TOTAL_ENERGY]);
+    checked_count(energy).map(Millijoules)
 }
 
 pub fn pcie_link(gpu: &GpuHandle) -> Reading<PcieLink> {

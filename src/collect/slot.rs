@@ -17,6 +17,8 @@ pub enum PollDepth {
     #[default]
     Usual,
     Everything,
+    /// The energy takes longer to read than all the rest, and only the ends of a summary need it.
+    EverythingAndEnergy,
 }
 
 /// Requests are numbered in order, and a poll answers all those that came before it began.

@@ -1,11 +1,13 @@
 //! The command line. The help, the man page and the completions all come from here.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use jiff::Timestamp;
 
 use crate::collect::{Selection, SourceChoice};
 use crate::export::Format;
@@ -26,7 +28,8 @@ Load specs:
 Exit status:
   0 fine; 1 a load failed or delivered wrong bytes, or the doctor found a fault;
   2 bad usage or input; 3 the driver could not be used;
-  128 plus the signal: `bench` or `doctor` was interrupted";
+  128 plus the signal: `bench` or `doctor` was interrupted;
+  `run` exits as its command did";
 
 /// Watch GPU memory traffic over NVLink and PCIe, measure it, and learn why a link is slow.
 ///
@@ -67,6 +70,10 @@ pub enum CliCommand {
     Bench(BenchArguments),
     /// Say what is wrong, with the evidence and a next step
     Doctor(DoctorArguments),
+    /// Print totals, peaks and findings for a span, and what the job waited for
+    Summary(SummaryArguments),
+    /// Run a command and then print its summary, as `time` does
+    Run(RunArguments),
     /// Serve Prometheus metrics at /metrics
     Serve {
         /// The address to listen on
@@ -92,6 +99,8 @@ impl CliCommand {
             | Self::Serve { shared, .. }
             | Self::Scope(ScopeArguments { shared, .. })
             | Self::Bench(BenchArguments { shared, .. })
+            | Self::Summary(SummaryArguments { shared, .. })
+            | Self::Run(RunArguments { shared, .. })
             | Self::Doctor(DoctorArguments { shared, .. }) => Some(shared),
             Self::Completions { .. } | Self::Man => None,
         }
@@ -146,6 +155,47 @@ pub struct DoctorArguments {
     shared: SharedOptions,
 }
 
+#[derive(Args)]
+pub struct SummaryArguments {
+    /// How long a span [default: 10s, or all of a recording]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_span, conflicts_with = "to")]
+    pub span: Option<Duration>,
+    /// Start this far into the recording, as in 90s, or at a time, as in 2026-12-25T03:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
+    pub from: Option<RecordingTime>,
+    /// End this far into the recording, or at a time
+    #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
+    pub to: Option<RecordingTime>,
+    /// How to print it
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown]))]
+    pub format: Format,
+    #[command(flatten)]
+    shared: SharedOptions,
+}
+
+/// A place in a recording.
+#[derive(Clone, Copy, Debug)]
+pub enum RecordingTime {
+    /// This is counted from its first frame.
+    Offset(Duration),
+    Absolute(Timestamp),
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// Write the summary to this file instead of standard error
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// How to print it
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown]))]
+    pub format: Format,
+    /// The command and its arguments, after `--`
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    shared: SharedOptions,
+}
+
 keywords! {
     pub enum FailOn { Fault = "fault", Warning = "warning" }
 }
@@ -182,7 +232,7 @@ pub struct SharedOptions {
     /// Append failed driver calls and changes of source to a file, for a bug report
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
-    /// Let --record and --save overwrite a file
+    /// Let --record, --save and --output overwrite a file
     #[arg(long)]
     pub force: bool,
     /// Remove host names, users, UUIDs and command lines
@@ -251,6 +301,12 @@ pub enum FlagValueError {
     NotACount,
     #[error("write an address and a port, as in 127.0.0.1:9000 or [::1]:9000")]
     NotAnAddress,
+    #[error("a span must be at least 100ms long")]
+    SpanTooShort,
+    #[error(
+        "write a time into the recording, as in 90s or 5m, or a time like 2026-12-25T03:00:00Z"
+    )]
+    NotARecordingTime,
 }
 
 pub(super) fn parse_interval(text: &str) -> Result<Duration, FlagValueError> {
@@ -267,6 +323,17 @@ fn parse_trace_span(text: &str) -> Result<Duration, FlagValueError> {
         return Err(FlagValueError::TraceSpanOutOfRange(text.to_owned()));
     }
     Ok(span)
+}
+
+fn parse_span(text: &str) -> Result<Duration, FlagValueError> {
+    let span = Some(parse_duration(text)?).filter(|span| *span >= Options::SHORTEST_INTERVAL);
+    span.ok_or(FlagValueError::SpanTooShort)
+}
+
+fn parse_recording_time(text: &str) -> Result<RecordingTime, FlagValueError> {
+    let offset = parse_duration(text).ok().map(RecordingTime::Offset);
+    let absolute = text.trim().parse().ok().map(RecordingTime::Absolute);
+    offset.or(absolute).ok_or(FlagValueError::NotARecordingTime)
 }
 
 fn parse_count(text: &str) -> Result<u64, FlagValueError> {

@@ -9,12 +9,16 @@ use color_eyre::{Report, Result};
 use super::cli::{Cli, CliCommand};
 use super::error::{self, BAD_INPUT, SUCCESS, bad_input};
 use super::output::{is_read, say};
+use super::run::{run_command, witness};
 use super::setup::Setup;
-use super::{bench, dashboard, doctor, log, manual, scope, serve, stat, topo};
+use super::{bench, dashboard, doctor, log, manual, scope, serve, stat, summary, topo};
 use crate::export::Format;
 
 /// Returns the exit status.
 pub fn run() -> u8 {
+    if witness::is_this_process() {
+        return witness::serve();
+    }
     let outcome = Cli::try_parse().map_or_else(|refusal| explain(&refusal), dispatch);
     let flushed = is_read(io::stdout().flush());
     outcome.and_then(|status| Ok(flushed.map(|_| status)?)).unwrap_or_else(report)
@@ -55,7 +59,10 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
     if flags.demo.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("list")) {
         return manual::list_machines();
     }
-    if let Some(path) = &flags.log {
+    // `run` starts the log itself, since not even a failure of that may stop its command.
+    if let Some(path) = &flags.log
+        && !matches!(command, Some(CliCommand::Run(_)))
+    {
         log::start(path, &flags)?;
     }
     match command {
@@ -69,6 +76,8 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         Some(CliCommand::Topo { format, .. }) => topo::run(&Setup::new(flags)?, format),
         Some(CliCommand::Doctor(arguments)) => doctor::run(&Setup::new(flags)?, &arguments),
         Some(CliCommand::Scope(arguments)) => scope::run(&Setup::new(flags)?, &arguments),
+        Some(CliCommand::Summary(arguments)) => summary::run(&Setup::new(flags)?, &arguments),
+        Some(CliCommand::Run(arguments)) => run_command(&flags, &arguments),
         Some(CliCommand::Serve { listen, .. }) => serve::run(&Setup::new(flags)?, listen),
         None if io::stdout().is_terminal() => dashboard::run(Setup::new(flags)?),
         None => stat::run(&Setup::new(flags)?, Some(1), Format::Table),

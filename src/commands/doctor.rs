@@ -10,13 +10,13 @@ use super::error::{FAILURE, source_error};
 use super::interrupt::{status_of_clean_check, watch_signals};
 use super::output::{is_read, say};
 use super::progress::run_job;
-use super::setup::Setup;
+use super::setup::{Setup, heading_without_machine};
 use super::watch::{Watched, watch};
 use crate::bench::Job;
 use crate::doctor::{self, Report, Severity};
-use crate::export::write_doctor;
+use crate::export::{Heading, write_doctor};
 use crate::model::Model;
-use crate::sample::{Failure, ScopeRequest, Source};
+use crate::sample::{Failure, ScopeRequest};
 use crate::session::{Options, Session};
 use crate::source::SourceError;
 use crate::units::Moment;
@@ -111,9 +111,11 @@ fn watch_and_trace(session: &mut Session, watch: Duration) {
 }
 
 fn print(setup: &Setup, arguments: &DoctorArguments, diagnosis: &Diagnosis) -> io::Result<()> {
-    let (label, model) = (setup.origin.label(), diagnosis.model.as_ref());
-    let is_simulated = model.map_or(label == Source::Demo, |model| model.machine.simulated);
+    let model = diagnosis.model.as_ref();
+    let heading = model.map_or_else(
+        || heading_without_machine(setup.origin.label(), setup.options.redact),
+        Heading::of,
+    );
     let out = &mut io::stdout().lock();
-    is_read(write_doctor(out, arguments.format, label, is_simulated, model, &diagnosis.report))
-        .map(drop)
+    is_read(write_doctor(out, arguments.format, &heading, model, &diagnosis.report)).map(drop)
 }

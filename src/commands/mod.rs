@@ -12,11 +12,13 @@ mod log;
 mod manual;
 mod output;
 mod progress;
+mod run;
 mod saving;
 mod scope;
 pub mod serve;
 mod setup;
 mod stat;
+mod summary;
 mod topo;
 mod watch;
 

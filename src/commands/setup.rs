@@ -3,10 +3,15 @@
 use std::sync::Arc;
 
 use color_eyre::Result;
+use jiff::Timestamp;
 
 use super::cli::{ColorChoice, FailOn, SharedOptions};
 use super::config::Config;
 use super::error::bad_input;
+use crate::collect::host_name;
+use crate::driver::real;
+use crate::export::Heading;
+use crate::record::REDACTED;
 use crate::runtime::RealClock;
 use crate::sample::Source;
 use crate::session::Options;
@@ -69,6 +74,16 @@ impl Setup {
             Ok(())
         }
     }
+}
+
+/// The heading of a report on a machine whose driver did not start.
+pub fn heading_without_machine(source: Source, redact: bool) -> Heading {
+    let host_name = match source {
+        _ if redact => Some(REDACTED.into()),
+        Source::Live => Some(host_name(real::drivers().host.as_ref())),
+        Source::Demo | Source::Replay => None,
+    };
+    Heading { source, simulated: source == Source::Demo, host_name, time: Timestamp::now() }
 }
 
 fn choose_origin(flags: &SharedOptions) -> Result<Box<dyn Origin>> {

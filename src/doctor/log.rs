@@ -29,6 +29,11 @@ impl FindingLog {
         report
     }
 
+    /// The findings that stood at the latest frame.
+    pub fn standing(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.ongoing)
+    }
+
     fn take_in(&mut self, mut standing: Vec<Finding>) {
         for finding in &mut standing {
             let earlier = self.findings.iter().filter(|old| continues(finding, old));
@@ -46,6 +51,18 @@ impl FindingLog {
         }
         self.findings = standing;
         self.findings.append(&mut ended);
+    }
+}
+
+impl Report {
+    /// Adds those of some earlier findings that this report has nothing like, as having ended.
+    pub fn add_ended(&mut self, earlier: &[Finding]) {
+        let gone =
+            earlier.iter().filter(|old| !self.findings.iter().any(|new| continues(new, old)));
+        let ended: Vec<Finding> =
+            gone.map(|old| Finding { ongoing: false, ..old.clone() }).collect();
+        self.findings.extend(ended);
+        self.sort_findings();
     }
 }
 

@@ -60,6 +60,8 @@ pub mod field {
     pub const SLOWED_BY_SOFTWARE_FOR_HEAT: u32 = 269;
     pub const SLOWED_BY_HARDWARE_FOR_HEAT: u32 = 270;
     pub const SLOWED_BY_POWER_BRAKE: u32 = 271;
+    /// Millijoules since the driver was loaded.
+    pub const TOTAL_ENERGY: u32 = 83;
     pub const REMAPPED_CORRECTABLE: u32 = 142;
     pub const REMAPPED_UNCORRECTABLE: u32 = 143;
     pub const REMAPPING_PENDING: u32 = 144;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::field::{Field, object};
 use super::format::Format;
+use super::heading::Heading;
 use super::page::{Page, or_blank, provenance};
 use super::table::TextTable;
 use super::{bench_columns, bench_text, csv, gpu, result};
@@ -104,13 +105,15 @@ impl BenchWriter {
         model: &Model,
         changes: &[Change],
     ) -> io::Result<()> {
-        let heading = Field::document(model.machine.source, model.machine.simulated);
         match self.format {
             Format::Csv => {
+                let heading = Field::document(model.machine.source, model.machine.simulated);
                 let rows = results(model, changes).map(|result| heading.clone().and(result));
                 csv::write(out, CSV_COLUMNS, true, rows)
             }
-            Format::Json => heading.and(document(model, changes)).write_indented(out),
+            Format::Json => {
+                Heading::of(model).fields().and(document(model, changes)).write_indented(out)
+            }
             Format::Table | Format::Markdown => {
                 self.write_remaining_sections(out, model)?;
                 self.write_comparison(out, changes)

@@ -4,32 +4,29 @@ use std::io::{self, Write};
 
 use super::field::{Field, object};
 use super::format::Format;
+use super::heading::Heading;
 use super::page::{Page, provenance};
 use super::{doctor_text, result};
 use crate::doctor::{Finding, Report};
 use crate::model::Model;
-use crate::sample::Source;
 
 /// `model` is `None` when the driver is dead.
 pub fn write_doctor(
     out: &mut dyn Write,
     format: Format,
-    source: Source,
-    simulated: bool,
+    heading: &Heading,
     model: Option<&Model>,
     report: &Report,
 ) -> io::Result<()> {
     match format {
         Format::Csv => Err(format.refused_by("doctor")),
-        Format::Json => {
-            Field::document(source, simulated).and(fields(model, report)).write_indented(out)
-        }
+        Format::Json => heading.fields().and(fields(model, report)).write_indented(out),
         Format::Table | Format::Markdown => {
             let mut page = Page::new(format);
             if page.is_markdown() {
                 page.heading(1, "gpulinktop doctor");
             }
-            if let Some(words) = provenance(source, simulated) {
+            if let Some(words) = provenance(heading.source, heading.simulated) {
                 page.paragraph(words);
             }
             match model {
@@ -54,7 +51,7 @@ fn fields(model: Option<&Model>, report: &Report) -> Field {
     }
 }
 
-fn finding(model: Option<&Model>, finding: &Finding) -> Field {
+pub(super) fn finding(model: Option<&Model>, finding: &Finding) -> Field {
     object! {
         "id": finding.id,
         "severity": finding.severity,

@@ -45,7 +45,7 @@ fn finding(page: &mut Page, model: Option<&Model>, finding: &Finding) {
     page.item("Next step", &finding.next_step);
 }
 
-fn title(finding: &Finding) -> String {
+pub fn title(finding: &Finding) -> String {
     let severity = finding.severity.word().to_uppercase();
     let gpus = if finding.gpus.is_empty() {
         String::new()

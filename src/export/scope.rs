@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::field::{Field, object};
 use super::format::Format;
+use super::heading::Heading;
 use super::{csv, gpu, scope_text};
 use crate::model::job::{Bound, DirectionUse, JobAnalysis, LikelyCause, Trace, TracePoint};
 use crate::model::{Gpu, Model};
@@ -36,8 +37,7 @@ pub fn write_scope(out: &mut dyn Write, format: Format, model: &Model) -> io::Re
 
 fn document(model: &Model) -> Field {
     let gpus = model.gpus.iter().map(|gpu| describe(model, gpu).with_reasons());
-    Field::document(model.machine.source, model.machine.simulated)
-        .and(object! { "gpus": Field::list(gpus) })
+    Heading::of(model).fields().and(object! { "gpus": Field::list(gpus) })
 }
 
 fn describe(model: &Model, gpu: &Gpu) -> Field {

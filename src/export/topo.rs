@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::field::{Field, object};
 use super::format::Format;
+use super::heading::Heading;
 use super::page::{Page, provenance};
 use super::{gpu, topo_text};
 use crate::model::topology::{self, Branch, BranchKind, Pair};
@@ -18,9 +19,7 @@ pub fn write_topo(
 ) -> io::Result<()> {
     let machine = &model.machine;
     match format {
-        Format::Json => Field::document(machine.source, machine.simulated)
-            .and(fields(model))
-            .write_indented(out),
+        Format::Json => Heading::of(model).fields().and(fields(model)).write_indented(out),
         Format::Table | Format::Markdown => {
             let mut page = Page::new(format);
             if let Some(words) = provenance(machine.source, machine.simulated) {

@@ -19,6 +19,7 @@ mod journal;
 mod judge;
 mod proof;
 mod rates;
+pub mod summary;
 mod sums;
 pub mod topology;
 mod watch;

@@ -25,5 +25,5 @@ pub use error::{ReadError, RecordingError};
 pub use recent::Recent;
 pub use recorder::Recorder;
 pub use recording::Recording;
-pub use redact::Redactor;
+pub use redact::{REDACTED, Redactor};
 pub use writer::Writer;

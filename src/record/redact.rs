@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::sample::{EventKind, Frame, Identity, Machine, Record, Text};
 
-const REDACTED: &str = "redacted";
+pub const REDACTED: &str = "redacted";
 const MOST_ALIASES: usize = 4096;
 
 /// Users and jobs get numbered aliases, so that it still shows which processes belong together.

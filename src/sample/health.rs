@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keyword::keywords;
 use super::reading::{Missing, Reading};
-use crate::units::{Megahertz, Milliwatts, Moment, nanos};
+use crate::units::{Megahertz, Millijoules, Milliwatts, Moment, nanos};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,9 @@ pub struct Health {
     pub recovery_action: Reading<RecoveryAction>,
     pub fabric: Reading<FabricHealth>,
     pub compute_mode: Reading<ComputeMode>,
+    /// The energy used since the driver was loaded. Only the frames at the ends of a summary have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub energy: Option<Millijoules>,
 }
 
 impl Health {
@@ -35,6 +38,7 @@ impl Health {
             recovery_action: Err(why),
             fabric: Err(why),
             compute_mode: Err(why),
+            energy: None,
         }
     }
 

@@ -6,8 +6,10 @@ mod options;
 mod run;
 mod scope;
 mod state;
+mod summary;
 
 pub use error::SessionError;
 pub use options::Options;
 pub use scope::ShortScopes;
 pub use state::Session;
+pub use summary::Summariser;

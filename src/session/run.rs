@@ -12,12 +12,17 @@ use crate::units::{Moment, rough_duration};
 const START_PATIENCE: Duration = Duration::from_secs(8);
 const INTERRUPT_CHECK_EVERY: Duration = Duration::from_millis(100);
 /// GPM lags by one refresh, which would put idle time into the first interval of a load.
-const GPM_LAG: Duration = Duration::from_millis(110);
+pub(super) const GPM_LAG: Duration = Duration::from_millis(110);
 
 impl Session {
     /// Applies deliveries until `is_done` holds, and returns false if the source finished first.
     /// `is_done` is asked after each delivery, and with `None` at each wake that brought none.
-    fn run_loop(&mut self, mut is_done: impl FnMut(&Self, Option<Advance>) -> bool) -> bool {
+    /// `alarm` is such a wake, and `is_done` must hold from then on.
+    pub(super) fn run_loop(
+        &mut self,
+        alarm: Moment,
+        mut is_done: impl FnMut(&Self, Option<Advance>) -> bool,
+    ) -> bool {
         loop {
             let wakes_seen = self.wake.count();
             let advance = self.advance();
@@ -28,14 +33,14 @@ impl Session {
                 return true;
             }
             if advance.is_none() {
-                self.clock().wait(&self.wake, wakes_seen, Moment::NEVER);
+                self.clock().wait(&self.wake, wakes_seen, alarm);
             }
         }
     }
 
     /// Applies records until `is_done` holds with none left waiting, or the source has finished.
     pub fn wait_until(&mut self, mut is_done: impl FnMut(&Self) -> bool) {
-        self.run_loop(|session, advance| advance.is_none() && is_done(session));
+        self.run_loop(Moment::NEVER, |session, advance| advance.is_none() && is_done(session));
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -47,7 +52,7 @@ impl Session {
     pub fn next_frame(&mut self) -> bool {
         self.source.deliver_all();
         !self.is_interrupted()
-            && self.run_loop(|session, advance| {
+            && self.run_loop(Moment::NEVER, |session, advance| {
                 advance == Some(Advance::Frame) || session.is_interrupted()
             })
             && !self.is_interrupted()

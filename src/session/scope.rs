@@ -22,7 +22,7 @@ const SHARE_OF_A_CORE: f64 = 0.016;
 const SHARE_OF_A_CORE_BESIDE_COUNTERS: f64 = 0.008;
 
 impl Session {
-    fn set_scope(&mut self, request: ScopeRequest) {
+    pub(super) fn set_scope(&mut self, request: ScopeRequest) {
         if let Some(control) = self.control() {
             control.set_scope(&request);
         }

@@ -52,6 +52,8 @@ pub trait MachineControl {
 
     /// Asks for a frame now, with a full interval to follow it.
     fn sample_now(&self);
+    /// The same, with every reading that is taken seldom and with the energy, which is dearer still.
+    fn sample_fully_now(&self);
 
     /// The traces come as records. Each request takes the place of the one before.
     fn set_scope(&self, request: &ScopeRequest);

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::quantity::{UnitOfMeasure, WrittenQuantity, unit, write_exactly};
-use super::wording::figure;
+use super::wording::{figure, with_decimal_prefix};
 
 const BYTE: UnitOfMeasure = unit("B", 1);
 const KIB: UnitOfMeasure = unit("KiB", 1 << 10);
@@ -70,6 +70,11 @@ impl Bytes {
     /// This amount as a fraction of `total`.
     pub fn share_of(self, total: Self) -> f64 {
         self.as_f64() / total.as_f64().max(1.0)
+    }
+
+    /// Traffic is written in decimal units, as its rates are.
+    pub fn decimal(self) -> String {
+        with_decimal_prefix(self.as_f64(), "B")
     }
 
     /// The spelling used in load specs, which reads back to the same value.

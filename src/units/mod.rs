@@ -9,7 +9,7 @@ mod time;
 mod wording;
 
 pub use bytes::{Bytes, SizeError};
-pub use electrical::{Megahertz, Milliwatts};
+pub use electrical::{Megahertz, Millijoules, Milliwatts};
 pub use rate::{Rate, RateError};
 pub use saturating::{Bounded, narrow, whole};
 pub use time::{

@@ -5,6 +5,20 @@ pub fn figure(value: f64) -> String {
     if value >= 99.95 { format!("{value:.0}") } else { format!("{value:.1}") }
 }
 
+/// An amount with the prefix that suits it: `12 J`, `3.4 kJ`, `203 GB`.
+pub(super) fn with_decimal_prefix(mut amount: f64, unit: &str) -> String {
+    if amount < 999.5 {
+        return format!("{amount:.0} {unit}");
+    }
+    for prefix in ["k", "M", "G", "T", "P"] {
+        amount /= 1000.0;
+        if amount < 999.5 {
+            return format!("{} {prefix}{unit}", figure(amount));
+        }
+    }
+    format!("{} E{unit}", figure(amount / 1000.0))
+}
+
 /// A share from 0 to 1 as `66%`.
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use gpulinktop::bench::baseline::Change;
 use gpulinktop::doctor::{Finding, FindingId, NotChecked, Report, Severity};
-use gpulinktop::export::{BenchWriter, Format, Metrics, StatWriter, write_doctor, write_topo};
+use gpulinktop::export::{
+    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_topo,
+};
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
     Conclusion, Experiment, Failure, FlowState, GpuFrame, GpuId, GpuStatus, LinkState, Missing,
@@ -197,7 +199,14 @@ fn bench_shows_results_failures_skips_and_baseline_changes() {
 }
 
 fn doctor(format: Format, model: Option<&Model>) -> String {
-    text(|out| write_doctor(out, format, Source::Demo, true, model, &report()))
+    let without_machine = Heading {
+        source: Source::Demo,
+        simulated: true,
+        host_name: None,
+        time: jiff::Timestamp::UNIX_EPOCH,
+    };
+    let heading = model.map_or(without_machine, Heading::of);
+    text(|out| write_doctor(out, format, &heading, model, &report()))
 }
 
 #[test]

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use std::io::sink;
 
 use gpulinktop::doctor;
-use gpulinktop::export::{BenchWriter, Format, Metrics, StatWriter, write_doctor, write_topo};
+use gpulinktop::export::{
+    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_topo,
+};
 use gpulinktop::model::{History, LinkDirection, Model, Series};
-use gpulinktop::sample::{Record, Source};
+use gpulinktop::sample::Record;
 use gpulinktop::source::Move;
 use gpulinktop::units::Moment;
 use proptest::collection::vec;
@@ -184,7 +186,7 @@ fn export_everything(model: &Model) -> std::io::Result<()> {
     }
     for format in [Format::Table, Format::Json, Format::Markdown] {
         write_topo(&mut sink(), format, model, false)?;
-        write_doctor(&mut sink(), format, Source::Replay, true, Some(model), &report)?;
+        write_doctor(&mut sink(), format, &Heading::of(model), Some(model), &report)?;
     }
     Metrics::default().text(model, &report);
     for gpu in &model.gpus {

@@ -2,6 +2,7 @@
 
 mod address_space;
 mod allocation;
+pub mod child;
 mod cuda;
 mod cuda_api;
 mod cuda_context;
@@ -20,6 +21,7 @@ mod owned;
 mod pointer;
 pub mod process;
 mod registry;
+pub mod signals;
 
 use std::path::PathBuf;
 use std::sync::Arc;

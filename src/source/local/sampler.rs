@@ -29,9 +29,10 @@ pub struct Sampler {
     pub worker: Worker,
     pub records: Mailbox<Record>,
     machine: Mutex<Arc<Machine>>,
-    /// A change in a load's state raises this, and so does setting either flag below.
+    /// A change in a load's state raises this, and so does setting either field below.
     wake: Signal,
-    restart_is_asked: AtomicBool,
+    /// A frame of this depth has been asked for.
+    asked_restart: Mutex<Option<PollDepth>>,
     is_closed: AtomicBool,
 }
 
@@ -50,7 +51,7 @@ impl Sampler {
             records,
             machine: Mutex::new(machine),
             wake,
-            restart_is_asked: false.into(),
+            asked_restart: Mutex::new(Some(PollDepth::Usual)),
             is_closed: false.into(),
         }
     }
@@ -60,8 +61,10 @@ impl Sampler {
     }
 
     /// Asks for a frame now, and a full interval after it.
-    pub fn restart(&self) {
-        self.restart_is_asked.store(true, Ordering::Relaxed);
+    pub fn restart(&self, depth: PollDepth) {
+        let mut asked = self.asked_restart.lock();
+        *asked = asked.max(Some(depth));
+        drop(asked);
         self.wake.raise();
     }
 
@@ -73,16 +76,15 @@ impl Sampler {
     pub fn run(&self, options: &SourceOptions) {
         let mut beat = Beat { interval: options.interval, due: self.clock().now() };
         let mut nodes = NodeReadings::default();
-        let mut is_first = true;
         while !self.is_closed.load(Ordering::Relaxed) {
             let wakes_seen = self.wake.count();
-            is_first |= self.restart_is_asked.swap(false, Ordering::Relaxed);
+            let restart = self.asked_restart.lock().take();
             let began = self.clock().now();
             nodes.refresh_if_due(&self.collector, began);
             let is_incomplete = self.records.waiting() < BACKLOG
-                && self.take_frame(began, freshness(options, is_first), &nodes.latest);
+                && self.take_frame(began, freshness(options, restart), &nodes.latest);
             let ended = self.clock().now();
-            if std::mem::take(&mut is_first) {
+            if restart.is_some() {
                 beat.start(began, ended);
             } else if is_incomplete {
                 // The interval was spent waiting, and a call that hangs must be noticed at once.
@@ -114,7 +116,7 @@ impl Sampler {
     }
 
     fn is_called_for(&self) -> bool {
-        self.is_closed.load(Ordering::Relaxed) || self.restart_is_asked.load(Ordering::Relaxed)
+        self.is_closed.load(Ordering::Relaxed) || self.asked_restart.lock().is_some()
     }
 
     fn report_changed_machine(&self) {
@@ -128,14 +130,11 @@ impl Sampler {
     }
 }
 
-fn freshness(options: &SourceOptions, is_first: bool) -> Freshness {
-    if options.thorough {
-        Freshness::Required(PollDepth::Everything)
-    } else if is_first {
-        Freshness::Required(PollDepth::Usual)
-    } else {
-        Freshness::Within(options.interval.max(LEAST_PATIENCE))
-    }
+fn freshness(options: &SourceOptions, restart: Option<PollDepth>) -> Freshness {
+    let usual = Freshness::Within(options.interval.max(LEAST_PATIENCE));
+    restart
+        .max(options.thorough.then_some(PollDepth::Everything))
+        .map_or(usual, Freshness::Required)
 }
 
 /// When the next frame is due.

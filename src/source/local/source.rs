@@ -9,7 +9,7 @@ use super::jobs::JobRunner;
 use super::processes::{self, PlacementCache};
 use super::sampler::Sampler;
 use crate::bench::{Job, Observer};
-use crate::collect::Collector;
+use crate::collect::{Collector, PollDepth};
 use crate::driver::{Drivers, Termination};
 use crate::load::{LoadRequest, Worker};
 use crate::runtime::{Bug, BugReportingClock, Clock, Mailbox, Signal};
@@ -190,7 +190,11 @@ impl MachineControl for LocalSource {
     }
 
     fn sample_now(&self) {
-        self.sampler.restart();
+        self.sampler.restart(PollDepth::Usual);
+    }
+
+    fn sample_fully_now(&self) {
+        self.sampler.restart(PollDepth::EverythingAndEnergy);
     }
 
     fn set_scope(&self, request: &ScopeRequest) {

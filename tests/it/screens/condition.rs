@@ -1,7 +1,7 @@
 //! What the screens say of a GPU that is slowed, trained down or silent.
 
-use gpulinktop::export::{Format, write_doctor, write_topo};
-use gpulinktop::sample::{GpuId, Source};
+use gpulinktop::export::{Format, Heading, write_doctor, write_topo};
+use gpulinktop::sample::GpuId;
 
 use super::desk::Desk;
 use crate::diagnosis::fault;
@@ -29,7 +29,7 @@ fn a_link_that_has_trained_down_is_shown_as_it_is_with_a_full_meter() {
         (simulation.model(), simulation.session.findings.report(simulation.model()));
     assert!(text(|out| write_topo(out, Format::Table, model, true)).contains("Gen2 x16 !"));
     let ticket =
-        text(|out| write_doctor(out, Format::Markdown, Source::Demo, true, Some(model), &report));
+        text(|out| write_doctor(out, Format::Markdown, &Heading::of(model), Some(model), &report));
     assert!(ticket.contains("runs below its best, Gen5 x16"), "{ticket}");
     // The fields that were released go on giving the best that the link can do.
     let pcie = &parsed(&stat(Format::Json, model))["gpus"][0]["pcie"];

@@ -1,0 +1,102 @@
+//! `summary`: prints the totals of a span, live or from a recording.
+
+use std::io;
+use std::time::Duration;
+
+use color_eyre::Result;
+
+use super::cli::{RecordingTime, SummaryArguments};
+use super::error::{SUCCESS, bad_input};
+use super::interrupt::watch_signals;
+use super::output::is_read;
+use super::setup::Setup;
+use super::watch::watch;
+use crate::export::{Summary, write_summary};
+use crate::model::Model;
+use crate::model::summary::Subject;
+use crate::session::{Options, Session, Summariser};
+use crate::units::{Moment, short_time};
+
+const USUAL_LIVE_SPAN: Duration = Duration::from_secs(10);
+/// A live span ends this much early, ahead of a regular frame that is due at its very end.
+const EARLY: Duration = Duration::from_millis(5);
+
+pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
+    if !setup.is_replay() && arguments.from.or(arguments.to).is_some() {
+        return Err(bad_input(
+            "--from and --to choose a part of a recording; add --replay FILE, or use --for",
+        ));
+    }
+    let options = Options { provisional: true, ..setup.options.clone() };
+    let watched = watch(setup, &options, &watch_signals()?, |session| {
+        let summariser = if setup.is_replay() {
+            follow_recording(session, arguments)?
+        } else {
+            follow_live(session, setup, arguments.span.unwrap_or(USUAL_LIVE_SPAN))?
+        };
+        Ok((gathered_summary(&summariser, session), session.load_failure()))
+    })?;
+    let (summary, load_failure) = watched.gathered;
+    is_read(write_summary(&mut io::stdout().lock(), arguments.format, &summary))?;
+    load_failure.map_or(Ok(()), Err)?;
+    watched.recorded?;
+    Ok(SUCCESS)
+}
+
+/// Starts any loads, and takes the frame that a live span starts from.
+pub fn take_first_frame(session: &mut Session, setup: &Setup) -> Result<()> {
+    session.begin(&setup.loads, setup.allow_busy)?;
+    session.take_full_frame(|_| ());
+    Ok(())
+}
+
+pub fn gathered_summary(summariser: &Summariser, session: &Session) -> Summary {
+    Summary {
+        model: session.model.clone(),
+        span: summariser.totals(session),
+        findings: summariser.findings(session),
+        command: None,
+    }
+}
+
+fn follow_live(session: &mut Session, setup: &Setup, span: Duration) -> Result<Summariser> {
+    take_first_frame(session, setup)?;
+    let mut summariser = Summariser::begin(session, Subject::Machine, false);
+    let end = session.model.now() + span - EARLY;
+    summariser.follow_live(session, end);
+    Ok(summariser)
+}
+
+fn follow_recording(session: &mut Session, arguments: &SummaryArguments) -> Result<Summariser> {
+    session.next_frame();
+    let first = session.model.now();
+    let from = arguments.from.map_or(first, |time| moment_of(time, first, &session.model));
+    let to = arguments.to.map(|time| moment_of(time, first, &session.model));
+    let to = to.or(arguments.span.map(|span| from + span)).unwrap_or(Moment::NEVER);
+    if to <= from {
+        return Err(bad_input("the span must end after --from, and after the recording starts"));
+    }
+    // The frames before the span are played too, so that findings and traces are as they were.
+    while session.is_before_frame_nearest(from) && session.next_frame() {}
+    let mut summariser = Summariser::begin(session, Subject::Machine, false);
+    let start = session.model.now();
+    summariser.follow_recording(session, to);
+    if session.model.now() == start && !session.is_interrupted() {
+        return Err(bad_input(format!(
+            "no interval of the recording lies in that span; the last frame read is {} into it",
+            short_time(start.since(first))
+        )));
+    }
+    Ok(summariser)
+}
+
+/// `first` is the time of the recording's first frame.
+fn moment_of(time: RecordingTime, first: Moment, model: &Model) -> Moment {
+    match time {
+        RecordingTime::Offset(offset) => first + offset,
+        RecordingTime::Absolute(timestamp) => {
+            let since_first = timestamp.duration_since(model.machine.time_of(first));
+            first + Duration::try_from(since_first).unwrap_or_default()
+        }
+    }
+}

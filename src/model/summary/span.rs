@@ -1,0 +1,81 @@
+//! Follows all the GPUs through a span, frame by frame.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::gpu::{GpuSummary, GpuTally};
+use super::tenancy::Subject;
+use crate::model::Model;
+use crate::sample::GpuId;
+use crate::units::Moment;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpanSummary {
+    /// These are the times of the first frame and of the last.
+    pub start: Moment,
+    pub end: Moment,
+    /// These are the GPUs that were used.
+    pub gpus: Vec<GpuSummary>,
+    /// Only other jobs used these. There are none unless the subject is a command.
+    pub others_gpus: Vec<GpuId>,
+    pub unused_gpus: Vec<GpuId>,
+}
+
+impl SpanSummary {
+    pub fn time(&self) -> Duration {
+        self.end.since(self.start)
+    }
+}
+
+pub struct SpanTally {
+    subject: Subject,
+    start: Moment,
+    end: Moment,
+    gpus: BTreeMap<GpuId, GpuTally>,
+}
+
+impl SpanTally {
+    /// The span starts with the model's latest frame. `is_before_command` says that the subject is a
+    /// command which had not started by then.
+    pub fn new(model: &Model, subject: Subject, is_before_command: bool) -> Self {
+        let start = model.now();
+        let gpus = model.gpus.iter();
+        let gpus = gpus.map(|gpu| (gpu.id(), GpuTally::new(gpu, start, is_before_command)));
+        Self { subject, start, end: start, gpus: gpus.collect() }
+    }
+
+    pub fn start(&self) -> Moment {
+        self.start
+    }
+
+    /// This is to be called after each frame.
+    pub fn observe(&mut self, model: &Model) {
+        let interval = model.now().since(self.end);
+        self.end = self.end.max(model.now());
+        for gpu in &model.gpus {
+            (self.gpus.entry(gpu.id()))
+                .and_modify(|tally| tally.observe(gpu, interval, &mut self.subject))
+                .or_insert_with(|| GpuTally::new(gpu, model.now(), false));
+        }
+    }
+
+    pub fn summary(&self, model: &Model) -> SpanSummary {
+        let mut summary = SpanSummary {
+            start: self.start,
+            end: self.end,
+            gpus: Vec::new(),
+            others_gpus: Vec::new(),
+            unused_gpus: Vec::new(),
+        };
+        for gpu in &model.gpus {
+            match self.gpus.get(&gpu.id()) {
+                Some(tally) if tally.may_have_been_used() => {
+                    summary.gpus.push(tally.summary(gpu, summary.time()));
+                }
+                Some(tally) if tally.had_another_job() => summary.others_gpus.push(gpu.id()),
+                _ => summary.unused_gpus.push(gpu.id()),
+            }
+        }
+        summary
+    }
+}
