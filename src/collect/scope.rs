@@ -86,6 +86,10 @@ impl Tracer {
     }
 
     fn trace(&self) -> Reading<()> {
+        // One more call would hang too, and keep the other GPUs from their turns for seconds.
+        if self.gpu.has_hung() {
+            return Err(Missing::Stale);
+        }
         let mut probe = Probe::open(&self.gpu, &self.info, self.choice)?;
         let mut piece = self.empty_piece(Ok(probe.source()));
         let mut piece_due = self.gpu.now() + PIECE;

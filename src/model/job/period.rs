@@ -9,7 +9,7 @@ use super::link_use::QUIET;
 use super::point::TracePoint;
 use super::repetition::{LEAST_STEPS, repeating_period, steepest_rise};
 use super::ripple::ripple_period;
-use crate::units::{Moment, Rate, narrow};
+use crate::units::{Moment, Rate, narrow, whole};
 
 /// The link rests while it carries less than this share of the rate at which most bytes go.
 const RESTING_SHARE: f64 = 0.1;
@@ -20,6 +20,9 @@ const REGULAR_STEPS: f64 = 0.85;
 const BYTES_TOLERANCE: f64 = 0.12;
 /// Two periods that are closer than this factor are the same one.
 const SAME_PERIOD: f64 = 1.3;
+/// Fewer bursts than this could be evenly spaced by chance.
+const LEAST_EVEN_BURSTS: usize = 8;
+const SPACING_TOLERANCE: f64 = 0.12;
 /// A ripple on a slower stream may be that of the pieces in which the driver copies pageable memory.
 const LEAST_STREAMING_RATE: Rate = Rate::gb(10.0);
 const NEARLY_ALWAYS: f64 = 0.95;
@@ -35,7 +38,13 @@ pub struct Steps {
 pub fn find_steps(points: &[TracePoint]) -> Option<Steps> {
     let busy_rate = rate_of_most_bytes(points).filter(|rate| *rate > QUIET)?;
     let bursts = bursts(points, QUIET.max(busy_rate * RESTING_SHARE));
-    match (counted_steps(&bursts), repeating_period(points)) {
+    let repeating = repeating_period(points);
+    if let Some(even) = evenly_spaced_steps(&bursts)
+        && repeating.is_none_or(|period| !sizes_repeat(&bursts, period, even.period))
+    {
+        return Some(even);
+    }
+    match (counted_steps(&bursts), repeating) {
         (Some(counted), Some(period)) if period < counted.period.mul_f64(SAME_PERIOD) => {
             Some(counted)
         }
@@ -91,6 +100,25 @@ fn bursts(points: &[TracePoint], resting_below: Rate) -> Vec<TracedBurst> {
         }
     }
     bursts
+}
+
+/// Batches that differ in size are still steps, if every one of them begins on the same beat.
+fn evenly_spaced_steps(bursts: &[TracedBurst]) -> Option<Steps> {
+    let latest_start = bursts.last().filter(|_| bursts.len() >= LEAST_EVEN_BURSTS)?.start;
+    let period = latest_start.since(bursts[0].start) / narrow(bursts.len() - 1);
+    let mut spacings = bursts.windows(2).map(|pair| pair[1].start.since(pair[0].start));
+    let is_even = spacings.all(|time| time.abs_diff(period) <= period.mul_f64(SPACING_TOLERANCE));
+    is_even.then_some(Steps { period, latest_start })
+}
+
+/// Whether bursts that are `spacing` apart come again in the same sizes after a longer `period`.
+fn sizes_repeat(bursts: &[TracedBurst], period: Duration, spacing: Duration) -> bool {
+    let lag: usize = whole(period.div_duration_f64(spacing));
+    let pairs = bursts.iter().zip(bursts.iter().skip(lag));
+    let count = pairs.len();
+    let alike =
+        pairs.filter(|(one, later)| (one.bytes - later.bytes).abs() <= one.bytes * BYTES_TOLERANCE);
+    lag > 1 && alike.count() as f64 >= count as f64 * REGULAR_STEPS
 }
 
 /// Tries each clear division of the rests into long and short ones, the longest first.

@@ -30,9 +30,15 @@ pub fn ripple_period(points: &[TracePoint]) -> Option<Duration> {
         .collect();
     // Lines that are no multiples of the lowest are overtones of a longer step, which is not known.
     let lowest = *lines.first()?;
-    let is_one_series =
-        lines.iter().all(|line| (line - (line / lowest).round() * lowest).abs() < 2.0);
+    let is_one_series = lines.iter().all(|line| is_overtone(*line, lowest));
     is_one_series.then(|| bin.mul_f64(STRETCH as f64 / lowest))
+}
+
+/// An overtone that is too fast for the samples shows as its mirror image, below half their rate.
+fn is_overtone(line: f64, lowest: f64) -> bool {
+    let nearest_multiple = (line / lowest).round() * lowest;
+    let mirrored_second = STRETCH as f64 - 2.0 * lowest;
+    [nearest_multiple, mirrored_second].iter().any(|overtone| (line - overtone).abs() < 2.0)
 }
 
 /// The power at each whole number of cycles a stretch, in squared shares of the mean rate.

@@ -13,6 +13,7 @@ use crate::units::{Bytes, Moment, Rate, narrow};
 /// This is twice what the longest span holds, and so bounds only what a damaged recording can ask.
 const MOST_SAMPLES: usize = 120_000;
 const MOST_PIECES: usize = 4000;
+const LEAST_WINDOWS_IN_A_STEP: u32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Trace {
@@ -39,7 +40,11 @@ impl Trace {
     }
 
     pub(super) fn extend(&mut self, piece: Arc<TracePiece>) {
-        let oldest_kept = piece.at - piece.span.min(ScopeRequest::LONGEST_SPAN);
+        // A last piece that only says that the trace is over comes late if the driver hung. It must
+        // not push out the samples that were taken before that.
+        let is_only_the_end = piece.is_last && piece.samples.is_empty();
+        let end = if is_only_the_end { self.latest.at } else { piece.at };
+        let oldest_kept = end - piece.span.min(ScopeRequest::LONGEST_SPAN);
         self.cost = self.cost.saturating_add(piece.cost);
         self.earlier.push_back(std::mem::replace(&mut self.latest, piece));
         let mut samples: usize = self.earlier.iter().map(|piece| piece.samples.len()).sum();
@@ -98,7 +103,14 @@ impl Trace {
 
     /// There are none if the traffic shows no rhythm.
     pub fn steps(&self) -> Option<Steps> {
-        *self.pattern().steps.get_or_init(|| find_steps(self.points()))
+        let steps = self.pattern().steps.get_or_init(|| find_steps(self.points()));
+        steps.filter(|steps| !self.may_be_a_beat(steps.period))
+    }
+
+    /// Windows miss half of the time, so a shorter step beats against them and seems a longer one.
+    fn may_be_a_beat(&self, period: Duration) -> bool {
+        self.source() == Ok(TrafficSource::Window)
+            && self.resolution().is_some_and(|sample| period < sample * LEAST_WINDOWS_IN_A_STEP)
     }
 
     fn pattern(&self) -> &TracePattern {
