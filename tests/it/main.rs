@@ -10,6 +10,7 @@ mod experiments;
 mod exports;
 mod hardware;
 mod healthy_machines;
+mod job_shapes;
 mod loads;
 mod module_graph;
 mod parser_fuzz;

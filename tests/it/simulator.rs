@@ -6,3 +6,4 @@ mod faults;
 mod files;
 mod rates;
 mod strictness;
+mod work;

@@ -126,6 +126,14 @@ fn assert_about(found: f64, wanted: f64, what: &str) {
     assert!((found - wanted).abs() <= wanted * 0.3 + 0.01, "{what}: {found}, not {wanted}");
 }
 
+#[test]
+fn the_scope_reads_a_job_s_kernels_and_copies_through_the_real_adapter() {
+    let scope = document(Standin::new("base = 'pageable-job'").real(), "scope");
+    let gpu = &scope["gpus"][0];
+    assert_about(gpu["kernel_share"].as_f64().expect("a share"), 0.32, "kernels");
+    assert_about(gpu["in"]["active_bytes_per_s"].as_f64().expect("a rate") / 1e9, 4.2, "copies");
+}
+
 const ROUTE_TOLERANCE: f64 = 0.1;
 /// An idle machine needs only the first.
 const ROUTE_ATTEMPTS: usize = 10;

@@ -11,7 +11,7 @@ const STEADY: &str =
     "[[job]]\ngpus = [0]\ntraffic = [{ from = 'host', to = 'gpu0', rate = '10GB/s' }]";
 
 /// The mean of each GPM metric over the next `seconds`.
-fn gpm(bare: &BareMachine, gpu: u32, seconds: f64, ids: &[u32]) -> Vec<f64> {
+pub fn gpm(bare: &BareMachine, gpu: u32, seconds: f64, ids: &[u32]) -> Vec<f64> {
     let before = bare.nvml.gpm_sample(GpuId(gpu)).expect("GPM");
     bare.pass(seconds);
     let after = bare.nvml.gpm_sample(GpuId(gpu)).expect("GPM");

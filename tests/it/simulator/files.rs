@@ -35,6 +35,14 @@ fn mistakes_are_refused_with_their_line() {
         ("base = 'gh200'; [[job]]; pid = 9; [[job]]; pid = 9", 5, "another job"),
         ("base = 'gh200'; [[job]]; after = '2s'; until = '1s'", 4, "later than"),
         ("base = 'gh200'; [[job]]; traffic = [; {from='0', to='1', rate='1GB/s'}]", 4, "GPU 1"),
+        ("base = 'gh200'; [[job]]; step = []", 3, "from 1 to 16 phases"),
+        ("base = 'gh200'; [[job]]; step = [; {in='1GB/s'}]", 4, "missing field `time`"),
+        ("base = 'gh200'; [[job]]; step = [; {time='0s'}]", 4, "from 1ms to 10s"),
+        ("base = 'gh200'; [[job]]; step = [; {time='11s'}]", 4, "from 1ms to 10s"),
+        ("base = 'gh200'; [[job]]; step = [; {time='1s', kernels='big'}]", 4, "one of mixed"),
+        ("base = 'gh200'; [[job]]; step = [; {time='1s', busy=5}]", 4, "give those too"),
+        ("base = 'gh200'; [[job]]; step = [{time='1s', kernels='tiny', busy=101}]", 3, "to 100"),
+        ("base = 'gh200'; [[job]]; step = [{time='1s'}]; utilization = 5", 4, "follows from"),
     ] {
         // Each "; " in a case stands for a new line.
         let error = MachineFile::parse(&text.replace("; ", "\n")).unwrap_err().to_string();
@@ -43,6 +51,13 @@ fn mistakes_are_refused_with_their_line() {
             "{text}\n{error}"
         );
     }
+}
+
+#[test]
+fn the_jobs_with_steps_are_limited() {
+    let jobs = "[[job]]\nstep = [{ time = '1s' }]\n".repeat(129);
+    let error = MachineFile::parse(&format!("base = 'gh200'\n{jobs}")).unwrap_err().to_string();
+    assert_eq!(error, "line 258: at most 128 jobs can have a `step`");
 }
 
 #[test]
@@ -96,7 +111,12 @@ fn the_examples_in_the_reference_work() {
 fn the_reference_names_every_key_fault_and_model() {
     let tables = ["", "[gpu]", "[host]", "[pcie]", "[nvlink]", "[[fault]]", "[[job]]"];
     let unknown_keys = tables.map(|table| format!("{table}\nx = 1"));
-    let unknown_values = ["[[fault]]\nkind = 'x'", "[gpu]\nmodel = 'x'"];
+    let unknown_values = [
+        "[[job]]\nstep = [{ x = 1 }]",
+        "[[job]]\nstep = [{ kernels = 'x' }]",
+        "[[fault]]\nkind = 'x'",
+        "[gpu]\nmodel = 'x'",
+    ];
     for text in unknown_keys.iter().map(String::as_str).chain(unknown_values) {
         // A refusal lists what is allowed, so it gives the list to check against.
         let error = MachineFile::parse(text).unwrap_err().to_string();
