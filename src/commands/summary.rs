@@ -18,8 +18,6 @@ use crate::session::{Options, Session, Summariser};
 use crate::units::{Moment, short_time};
 
 const USUAL_LIVE_SPAN: Duration = Duration::from_secs(10);
-/// A live span ends this much early, ahead of a regular frame that is due at its very end.
-const EARLY: Duration = Duration::from_millis(5);
 
 pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
     if !setup.is_replay() && arguments.from.or(arguments.to).is_some() {
@@ -62,8 +60,7 @@ pub fn gathered_summary(summariser: &Summariser, session: &Session) -> Summary {
 fn follow_live(session: &mut Session, setup: &Setup, span: Duration) -> Result<Summariser> {
     take_first_frame(session, setup)?;
     let mut summariser = Summariser::begin(session, Subject::Machine, false);
-    let end = session.model.now() + span - EARLY;
-    summariser.follow_live(session, end);
+    summariser.follow_live(session, session.model.now() + span);
     Ok(summariser)
 }
 

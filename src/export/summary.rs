@@ -41,6 +41,11 @@ impl Summary {
         self.command.as_ref().map_or(self.span.time(), |command| command.time)
     }
 
+    /// Whether the GPU's job is taken for the command only because it came while the command ran.
+    pub(super) fn is_presumed(&self, gpu: &GpuSummary) -> bool {
+        self.command.is_some() && !self.model.machine.simulated && !gpu.had_known_command
+    }
+
     pub(super) fn unwatched(&self) -> Duration {
         self.command.as_ref().map_or(Duration::ZERO, |command| command.unwatched)
     }
@@ -96,7 +101,8 @@ fn fields(summary: &Summary) -> Field {
         "seconds": summary.time(),
         "interval_s": model.machine.interval,
     };
-    let gpus = span.gpus.iter().filter_map(|one| Some(gpu_fields(model, model.gpu(one.id)?, one)));
+    let gpus =
+        span.gpus.iter().filter_map(|one| Some(gpu_fields(summary, model.gpu(one.id)?, one)));
     times.and(command_fields(command.as_ref())).and(object! {
         "error": Field::None,
         "sentence": closing_sentence(summary),
@@ -116,7 +122,7 @@ fn command_fields(command: Option<&CommandOutcome>) -> Field {
     }
 }
 
-fn gpu_fields(model: &Model, gpu: &Gpu, summary: &GpuSummary) -> Field {
+fn gpu_fields(whole: &Summary, gpu: &Gpu, summary: &GpuSummary) -> Field {
     let analysis = summary.verdict.map(|verdict| verdict.analysis);
     let totals = object! {
         "status": gpu.frame.status,
@@ -138,8 +144,9 @@ fn gpu_fields(model: &Model, gpu: &Gpu, summary: &GpuSummary) -> Field {
         "waits_for": analysis.map(|analysis| analysis.waits_for()),
         "what_to_do": analysis.map(|analysis| analysis.what_to_do()),
         "shared": summary.was_shared.ok_or(Missing::Denied),
+        "presumed": whole.is_presumed(summary),
     };
-    gpu::identity(model, gpu).and(totals).with_reasons()
+    gpu::identity(&whole.model, gpu).and(totals).with_reasons()
 }
 
 fn both_directions(total: &WireTotal) -> Field {

@@ -12,8 +12,9 @@ const MOSTLY: f64 = 0.5;
 pub fn closing_sentence(summary: &Summary) -> String {
     let gpus = &summary.span.gpus;
     let Some(verdict) = most_telling_verdict(gpus) else { return without_a_verdict(summary) };
-    let bound = verdict.analysis.bound();
-    let alike: Vec<&GpuSummary> = gpus.iter().filter(|gpu| gpu.bound() == bound).collect();
+    let kind = Some(verdict.analysis.kind());
+    let alike: Vec<&GpuSummary> =
+        gpus.iter().filter(|gpu| gpu.verdict.map(|other| other.analysis.kind()) == kind).collect();
     let is_shared = alike.iter().any(|gpu| gpu.was_shared == Some(true));
     let who = if is_shared { "the jobs together" } else { "the job" };
     let how_long = if verdict.share_of_job > MOSTLY {
@@ -44,7 +45,7 @@ fn what_happened(analysis: &JobAnalysis, who: &str) -> String {
     let copies = analysis.link_use().map(|link| format!(" at {}", link.main_rate()));
     let copies = copies.unwrap_or_default();
     match analysis.bound() {
-        Bound::Compute => format!("{who} kept kernels running"),
+        Bound::Compute => format!("{who} ran kernels"),
         Bound::Link => format!("{who} waited for a full link{copies}"),
         Bound::SlowCopies => format!("{who} waited for slow copies{copies}"),
         Bound::Host => format!("{who} waited for a CPU, a disk or the network"),
@@ -74,5 +75,6 @@ fn as_clause(sentence: &str) -> String {
 }
 
 pub fn gpu_list(gpus: impl IntoIterator<Item = GpuId>) -> String {
-    format!("GPU {}", ranges(gpus.into_iter().map(|gpu| gpu.0)))
+    let indices: Vec<u32> = gpus.into_iter().map(|gpu| gpu.0).collect();
+    format!("{} {}", if indices.len() == 1 { "GPU" } else { "GPUs" }, ranges(indices))
 }

@@ -11,7 +11,7 @@ use crate::model::job::Bound;
 use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
 use crate::model::{LinkDirection, Model};
 use crate::sample::{GpuId, Keyword, Missing, Reading};
-use crate::units::{Rate, exact_duration, figure, percent, rough_duration, short_time};
+use crate::units::{Bytes, Rate, figure, percent, rough_duration, short_time};
 
 /// A longer command line is cut, since it only has to be recognised.
 const MOST_COMMAND_CHARACTERS: usize = 40;
@@ -32,7 +32,7 @@ pub fn report(page: &mut Page, summary: &Summary) {
             page.table(table);
         }
         page.gap();
-        page.paragraph(&legend(model, &tables));
+        legend(page, model, &tables);
     }
     for remark in remarks(summary) {
         page.paragraph(&remark);
@@ -72,14 +72,20 @@ fn length(time: Duration) -> String {
 
 fn tables(model: &Model, gpus: &[GpuSummary]) -> Vec<TextTable> {
     let has_c2c = model.machine.gpus.iter().any(|gpu| gpu.c2c.is_some());
-    let has_nvlink =
-        gpus.iter().any(|gpu| !matches!(gpu.nvlink, Err(Missing::Unsupported | Missing::Inactive)));
     let mut tables = vec![link_table(if has_c2c { "C2C" } else { "PCIe" }, gpus, |gpu| gpu.host)];
-    if has_nvlink {
+    if !gpus.iter().all(|gpu| has_no_nvlink(gpu) || has_idle_nvlink(gpu)) {
         tables.push(link_table("NVLink", gpus, |gpu| gpu.nvlink));
     }
     tables.extend([resource_table(gpus), verdict_table(gpus)]);
     tables
+}
+
+fn has_no_nvlink(gpu: &GpuSummary) -> bool {
+    matches!(gpu.nvlink, Err(Missing::Unsupported | Missing::Inactive))
+}
+
+fn has_idle_nvlink(gpu: &GpuSummary) -> bool {
+    gpu.nvlink.is_ok_and(|total| total.bytes.larger() == Bytes::ZERO && !total.is_partial)
 }
 
 fn link_table(wire: &str, gpus: &[GpuSummary], total_of: WireOf) -> TextTable {
@@ -176,17 +182,17 @@ fn share_cell(spent: &TimeSpent, time: Duration) -> String {
     if share < LEAST_SHARE_SHOWN { String::new() } else { percent(share) }
 }
 
-fn legend(model: &Model, tables: &[TextTable]) -> String {
-    let interval = exact_duration(model.machine.interval);
-    let mut legend =
-        format!("Rates are in GB/s. Peaks are the highest of samples {interval} apart.");
+fn legend(page: &mut Page, model: &Model, tables: &[TextTable]) {
+    let interval = short_time(model.machine.interval);
+    page.paragraph(&format!(
+        "Rates are GB/s, shares are of the time, and peaks are of samples {interval} apart."
+    ));
     if is_marked(tables, ESTIMATE_MARK) {
-        legend.push_str(" ~ is an estimate.");
+        page.paragraph(&format!("A figure with {ESTIMATE_MARK} is an estimate."));
     }
     if is_marked(tables, PARTIAL_MARK) {
-        legend.push_str(" > lacks a link or some of the time.");
+        page.paragraph(&format!("A total with {PARTIAL_MARK} lacks a link or some of the time."));
     }
-    legend
 }
 
 fn is_marked(tables: &[TextTable], mark: &str) -> bool {
@@ -202,11 +208,18 @@ fn remarks(summary: &Summary) -> Vec<String> {
         remarks
             .push(format!("The driver was slow to start, so the first {unwatched} are left out."));
     }
-    if let Some(gpus) = listed(&shared(summary, Some(true))) {
+    if let Some(gpus) = gpus_where(summary, has_idle_nvlink) {
+        remarks.push(format!("NVLink carried nothing on {gpus}."));
+    }
+    if let Some(gpus) = gpus_where(summary, |gpu| gpu.was_shared == Some(true)) {
         remarks.push(format!("Another job shared {gpus}, and the figures include its work."));
     }
-    if let Some(gpus) = listed(&shared(summary, None)) {
+    if let Some(gpus) = gpus_where(summary, |gpu| gpu.was_shared.is_none()) {
         remarks.push(format!("There is no telling whether another job shared {gpus}."));
+    }
+    if let Some(gpus) = gpus_where(summary, |gpu| summary.is_presumed(gpu)) {
+        remarks
+            .push(format!("The work on {gpus} is presumed to be the command's; no PID shows it."));
     }
     if let Some(gpus) = listed(&span.others_gpus) {
         remarks.push(format!("Only other jobs used {gpus}."));
@@ -217,9 +230,9 @@ fn remarks(summary: &Summary) -> Vec<String> {
     remarks
 }
 
-fn shared(summary: &Summary, was_shared: Option<bool>) -> Vec<GpuId> {
-    let gpus = summary.span.gpus.iter();
-    gpus.filter(|gpu| gpu.was_shared == was_shared).map(|gpu| gpu.id).collect()
+fn gpus_where(summary: &Summary, holds: impl Fn(&GpuSummary) -> bool) -> Option<String> {
+    let gpus = summary.span.gpus.iter().filter(|gpu| holds(gpu));
+    listed(&gpus.map(|gpu| gpu.id).collect::<Vec<_>>())
 }
 
 fn listed(gpus: &[GpuId]) -> Option<String> {

@@ -12,6 +12,8 @@ use crate::units::Moment;
 
 /// GPM has nothing new for a frame that follows another sooner than this.
 const GPM_SPACING: Duration = Duration::from_millis(140);
+/// A live span ends this much early, ahead of a regular frame that is due at its very end.
+const EARLY: Duration = Duration::from_millis(5);
 
 pub struct Summariser {
     tally: SpanTally,
@@ -33,7 +35,7 @@ impl Summariser {
 
     /// Follows a live machine until `end` or an interrupt, and then takes the span's last frame.
     pub fn follow_live(&mut self, session: &mut Session, end: Moment) {
-        while session.next_frame_before(end) {
+        while session.next_frame_before(end - EARLY) {
             self.observe(session);
             self.scopes.take_if_due(session);
         }

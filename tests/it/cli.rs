@@ -33,7 +33,7 @@ impl Home {
         self
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpulinktop"));
         command
             .args(line.split_whitespace())
@@ -67,7 +67,7 @@ impl Home {
 
     /// An expected error is a line or two with its cause, and no output.
     #[track_caller]
-    fn refuses(&self, line: &str, status: i32, cause: &str) {
+    pub fn refuses(&self, line: &str, status: i32, cause: &str) {
         let output = self.run(line);
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(

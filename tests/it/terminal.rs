@@ -1,7 +1,7 @@
 //! The real binary in a pseudo-terminal: however it ends, the loads stop and the terminal is sound.
 
 mod panics;
-mod pty;
+pub mod pty;
 
 use gpulinktop::sample::EventKind;
 use gpulinktop::session::Options;

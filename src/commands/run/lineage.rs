@@ -12,16 +12,16 @@ use crate::sample::Process;
 const MOST_GENERATIONS: usize = 256;
 const MOST_REMEMBERED: usize = 4096;
 
-/// With its start time, a PID names one process for good.
-#[derive(PartialEq, Eq, Hash)]
-struct ProcessKey {
-    pid: u32,
+#[derive(Clone, Copy)]
+struct KnownProcess {
+    /// This tells it from a later process with its PID.
     start_ticks: u64,
+    owner: Owner,
 }
 
 pub struct Lineage {
     host: Arc<dyn Host>,
-    known: HashMap<ProcessKey, Owner>,
+    known: HashMap<u32, KnownProcess>,
 }
 
 impl Lineage {
@@ -31,17 +31,21 @@ impl Lineage {
 
     /// A process has an identity only if the driver's PID can be taken for one of this namespace.
     pub fn owner_of(&mut self, process: &Process) -> Owner {
-        let Some(identity) = &process.identity else { return Owner::Unknown };
-        let key = ProcessKey { pid: process.pid, start_ticks: identity.start_ticks };
-        if let Some(owner) = self.known.get(&key) {
-            return *owner;
+        let known = self.known.get(&process.pid).copied();
+        let Some(identity) = &process.identity else {
+            // The driver goes on listing a process for a moment after procfs has dropped it.
+            return known.map_or(Owner::Unknown, |known| known.owner);
+        };
+        if let Some(known) = known.filter(|known| known.start_ticks == identity.start_ticks) {
+            return known.owner;
         }
         let owner = self.trace_ancestors(process.pid);
         if self.known.len() >= MOST_REMEMBERED {
             self.known.clear();
         }
         if owner != Owner::Unknown {
-            self.known.insert(key, owner);
+            self.known
+                .insert(process.pid, KnownProcess { start_ticks: identity.start_ticks, owner });
         }
         owner
     }
@@ -59,5 +63,35 @@ impl Lineage {
             }
         }
         Owner::Unknown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+    use crate::driver::real;
+    use crate::sample::{Identity, Missing, ProcessKind};
+
+    fn listed(pid: u32, start_ticks: Option<u64>) -> Process {
+        let identity = start_ticks.map(|start_ticks| {
+            Arc::new(Identity { user: None, command: None, job: None, start_ticks, certain: true })
+        });
+        let (kind, used) = (ProcessKind::Compute, Err(Missing::Denied));
+        Process { pid, kind, used, identity, resident: None, awaits_lookup: false }
+    }
+
+    #[test]
+    fn descendants_are_the_commands_even_once_they_have_ended() {
+        let mut lineage = Lineage::new(real::drivers().host);
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        assert_eq!(lineage.owner_of(&listed(child.id(), None)), Owner::Unknown);
+        assert_eq!(lineage.owner_of(&listed(child.id(), Some(7))), Owner::Command);
+        child.wait().unwrap();
+        assert_eq!(lineage.owner_of(&listed(child.id(), None)), Owner::Command);
+        assert_eq!(lineage.owner_of(&listed(child.id(), Some(8))), Owner::Unknown);
+        let parent = std::os::unix::process::parent_id();
+        assert_eq!(lineage.owner_of(&listed(parent, Some(1))), Owner::AnotherJob);
     }
 }

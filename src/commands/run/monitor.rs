@@ -1,7 +1,7 @@
 //! The thread that watches the GPUs while the command runs. The command never waits long for it,
 //! and whatever goes wrong in it costs only the summary.
 
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -40,7 +40,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Returns once the first frame is in, or watching has failed, or that has taken too long.
+    /// Returns once the first frame is in or has taken too long, and fails if watching has.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let progress = Arc::new(Progress::default());
         let (ready, is_ready) = channel();
@@ -50,7 +50,10 @@ impl Monitor {
             let watched = Bug::catch(|| watch_command(&setup, &shared, &ready));
             _ = finished.send(watched.unwrap_or_else(|bug| Err(bug.into())));
         })?;
-        _ = is_ready.recv_timeout(START_PATIENCE);
+        if is_ready.recv_timeout(START_PATIENCE) == Err(RecvTimeoutError::Disconnected) {
+            // Before the command has ended, only a failure ends the thread.
+            outcome.recv()??;
+        }
         progress.command_started.get_or_init(Instant::now);
         Ok(Self { progress, outcome })
     }

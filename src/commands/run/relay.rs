@@ -3,11 +3,14 @@
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use libc::{SIGCHLD, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH};
+use libc::{SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH};
 
 use super::witness::Witness;
 use crate::driver::real::child::Child;
 use crate::driver::real::signals::{Arrival, SignalSet, undergo};
+
+/// The end of the command wakes the relay, so any length would do.
+const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
 pub struct Relay {
     pub child: Child,
@@ -22,7 +25,7 @@ impl Relay {
             if let Some(status) = self.child.reap() {
                 return status;
             }
-            if let Some(arrival) = SignalSet::catchable().take(Duration::MAX) {
+            if let Some(arrival) = SignalSet::catchable().take(LONGEST_SLEEP) {
                 self.pass_on(arrival);
             }
         }
@@ -34,6 +37,12 @@ impl Relay {
         }
         let has_reached_it =
             self.was_sent_to_group(arrival) && self.child.is_in_our_process_group();
+        // Stopping after a quick SIGCONT would discard it, and nothing would go on again.
+        if arrival.signal == SIGTSTP
+            && let Some(resumption) = take_waiting(SIGCONT)
+        {
+            return self.pass_on(resumption);
+        }
         if !has_reached_it && arrival.sender != self.child.pid() {
             self.child.signal(arrival.signal);
         }
@@ -48,7 +57,7 @@ impl Relay {
             return false;
         }
         // `timeout` signals its child and then the whole group, and means the two as one.
-        if let Some(repeat) = SignalSet::only(arrival.signal).take(Duration::ZERO) {
+        if let Some(repeat) = take_waiting(arrival.signal) {
             self.witness_also_got(repeat);
         }
         true
@@ -62,4 +71,8 @@ impl Relay {
         // Without a witness, only the signals of the terminal are known to go to the group.
         arrival.sender == 0 && [SIGINT, SIGQUIT, SIGTSTP, SIGWINCH].contains(&arrival.signal)
     }
+}
+
+fn take_waiting(signal: i32) -> Option<Arrival> {
+    SignalSet::only(signal).take(Duration::ZERO)
 }

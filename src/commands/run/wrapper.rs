@@ -38,6 +38,19 @@ struct Watching {
     redact: bool,
 }
 
+/// Watching that has failed, which the user has been told.
+struct Unwatched {
+    reason: String,
+}
+
+impl Unwatched {
+    fn announce(error: Report) -> Self {
+        let reason = first_line(error);
+        say(&format!("the command runs without a summary: {reason}"));
+        Self { reason }
+    }
+}
+
 /// How the command ended.
 #[derive(Clone, Copy)]
 struct Ending {
@@ -63,9 +76,10 @@ pub fn run_command(flags: &SharedOptions, arguments: &RunArguments) -> Result<u8
     let words = &arguments.command;
     let held = HeldChild::fork(words).wrap_err("cannot start the command")?;
     let witness = Witness::start(words).ok();
-    // A panic of ours is reported in one line, once the command has ended.
+    // Every panic of ours is caught, and then takes one line of standard error instead of a page.
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
     let watching = Bug::catch(|| start_watching(flags)).unwrap_or_else(|bug| Err(bug.into()));
+    let watching = watching.map_err(Unwatched::announce);
     let started = Instant::now();
     let child = match held.release() {
         Ok(child) => child,
@@ -98,7 +112,7 @@ fn explain_failed_start(program: &OsString, error: &io::Error) -> u8 {
 fn report(
     flags: &SharedOptions,
     arguments: &RunArguments,
-    watching: Result<Watching>,
+    watching: Result<Watching, Unwatched>,
     ending: Ending,
 ) {
     // A config file that could not be read may have asked for redaction.
@@ -111,14 +125,12 @@ fn report(
         unwatched: watching.as_ref().map(|one| one.monitor.unwatched()).unwrap_or_default(),
     };
     let mut text = Vec::new();
-    let written = match watching.and_then(|watching| watching.monitor.finish()) {
+    let summary = watching.and_then(|one| one.monitor.finish().map_err(Unwatched::announce));
+    let written = match summary {
         Ok(summary) => write_summary(&mut text, arguments.format, &about_command(summary, command)),
-        Err(error) => {
-            let reason = first_line(error);
-            say(&format!("the command ran, but the GPUs were not watched: {reason}"));
-            if arguments.output.is_none() {
-                return;
-            }
+        Err(_) if arguments.output.is_none() => return,
+        // A script that reads the file must not find the last run's, or nothing.
+        Err(Unwatched { reason }) => {
             let source = if flags.demo.is_some() { Source::Demo } else { Source::Live };
             let heading = heading_without_machine(source, redact);
             let command = CommandOutcome { unwatched: command.time, ..command };

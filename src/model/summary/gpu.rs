@@ -31,6 +31,8 @@ pub struct GpuSummary {
     pub verdict: Option<MainVerdict>,
     /// Whether another job was on it too. There is no answer where the evidence does not decide.
     pub was_shared: Option<bool>,
+    /// A process on it was known by its PID to be the command's. Otherwise, that is only presumed.
+    pub had_known_command: bool,
 }
 
 impl GpuSummary {
@@ -56,7 +58,7 @@ pub(super) struct GpuTally {
 
 impl GpuTally {
     /// The span starts with the GPU's latest frame, which was taken at `start`.
-    pub fn new(gpu: &Gpu, start: Moment, is_before_command: bool) -> Self {
+    pub fn new(gpu: &Gpu, start: Moment, subject: &mut Subject, is_before_command: bool) -> Self {
         let mut tally = Self {
             host: WireTally::default(),
             nvlink: WireTally::default(),
@@ -73,6 +75,7 @@ impl GpuTally {
             tally.tenancy = Tenancy::before_command(gpu);
             tally.verdicts.expect_a_new_job();
         }
+        tally.tenancy.observe(gpu, subject);
         tally.take_readings(gpu, Duration::ZERO);
         tally
     }
@@ -84,7 +87,8 @@ impl GpuTally {
         self.vram.observe(&gpu.vram_channel(), interval);
         let is_anothers = self.tenancy.observe(gpu, subject);
         if let Some(activity) = gpu.job.latest() {
-            self.has_worked |= shows_work(&activity);
+            // A desktop explains the work that no compute process does.
+            self.has_worked |= shows_work(&activity) && gpu.frame.listed_processes().is_empty();
             self.was_unread |= activity.has_job.is_err();
             let has_job = activity.has_job.map(|has_job| has_job && !is_anothers);
             self.verdicts.observe(Activity { has_job, ..activity }, &gpu.job);
@@ -130,6 +134,7 @@ impl GpuTally {
             time_spent: verdicts.time_spent(),
             verdict: verdicts.main_verdict(),
             was_shared: self.tenancy.was_shared(),
+            had_known_command: self.tenancy.had_known_command,
         }
     }
 }

@@ -37,11 +37,13 @@ pub struct SpanTally {
 impl SpanTally {
     /// The span starts with the model's latest frame. `is_before_command` says that the subject is a
     /// command which had not started by then.
-    pub fn new(model: &Model, subject: Subject, is_before_command: bool) -> Self {
+    pub fn new(model: &Model, mut subject: Subject, is_before_command: bool) -> Self {
         let start = model.now();
         let gpus = model.gpus.iter();
-        let gpus = gpus.map(|gpu| (gpu.id(), GpuTally::new(gpu, start, is_before_command)));
-        Self { subject, start, end: start, gpus: gpus.collect() }
+        let gpus = gpus
+            .map(|gpu| (gpu.id(), GpuTally::new(gpu, start, &mut subject, is_before_command)))
+            .collect();
+        Self { subject, start, end: start, gpus }
     }
 
     pub fn start(&self) -> Moment {
@@ -53,9 +55,12 @@ impl SpanTally {
         let interval = model.now().since(self.end);
         self.end = self.end.max(model.now());
         for gpu in &model.gpus {
-            (self.gpus.entry(gpu.id()))
-                .and_modify(|tally| tally.observe(gpu, interval, &mut self.subject))
-                .or_insert_with(|| GpuTally::new(gpu, model.now(), false));
+            if let Some(tally) = self.gpus.get_mut(&gpu.id()) {
+                tally.observe(gpu, interval, &mut self.subject);
+            } else {
+                let tally = GpuTally::new(gpu, model.now(), &mut self.subject, false);
+                self.gpus.insert(gpu.id(), tally);
+            }
         }
     }
 

@@ -34,6 +34,8 @@ pub(super) struct Tenancy {
     /// There were processes together that may or may not have been one job.
     had_doubtful_mix: bool,
     could_see_processes: bool,
+    /// One of its processes was known by its PID to be the command's.
+    pub had_known_command: bool,
 }
 
 impl Tenancy {
@@ -90,7 +92,10 @@ impl Tenancy {
             })
             .collect();
         self.had_another_job |= owners.contains(&Owner::AnotherJob);
-        self.had_doubtful_mix |= owners.len() > 1 && owners.contains(&Owner::Unknown);
+        self.had_known_command |= owners.contains(&Owner::Command);
+        let all_are_looked_up = !processes.iter().any(|process| process.awaits_lookup);
+        self.had_doubtful_mix |=
+            all_are_looked_up && owners.len() > 1 && owners.contains(&Owner::Unknown);
         !owners.is_empty() && owners.iter().all(|owner| *owner == Owner::AnotherJob)
     }
 
