@@ -48,6 +48,9 @@ pub fn reading<T>(value: Reading<T>, show: impl FnOnce(T) -> String) -> Phrase {
     value.map_or_else(missing, |value| phrase(show(value), Role::Text))
 }
 
+/// This stands before a utilisation that takes the place of the kernels' share, as it counts copies too.
+pub const AT_MOST: &str = "≤";
+
 /// The ways in which a figure may be less than exact.
 #[derive(Clone, Copy)]
 pub struct Qualifier {

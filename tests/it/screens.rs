@@ -2,6 +2,7 @@
 
 mod condition;
 pub mod desk;
+mod job;
 mod loads;
 mod random;
 mod replay;

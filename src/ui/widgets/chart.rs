@@ -77,12 +77,37 @@ pub fn filled(
     grows: Grows,
     role: Role,
 ) {
+    let heights = bar_heights(values, top, area.height, canvas.theme.glyphs);
+    draw_bars(canvas, area, &heights, grows, role);
+}
+
+/// Like [`filled`], but measures the bars from the line of the axis, which runs through the middle
+/// of the row beside `area`. A bar then ends level with the tick for its value.
+pub fn filled_from_axis(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    values: &[Option<f64>],
+    top: f64,
+    grows: Grows,
+    role: Role,
+) {
+    let glyphs = canvas.theme.glyphs;
+    let half_a_row = u32::from(steps_per_cell(glyphs) / 2);
+    let mut heights = bar_heights(values, top, area.height, glyphs);
+    for height in heights.iter_mut().filter(|height| **height > 0) {
+        *height = height.saturating_sub(half_a_row).max(1);
+    }
+    draw_bars(canvas, area, &heights, grows, role);
+}
+
+fn bar_heights(values: &[Option<f64>], top: f64, rows: u16, glyphs: Glyphs) -> Vec<u32> {
+    let shares = values.iter().map(|value| value.unwrap_or(0.0) / top);
+    shares.map(|share| bar_height(share, rows, steps_per_cell(glyphs))).collect()
+}
+
+fn draw_bars(canvas: &mut Canvas<'_>, area: Rect, heights: &[u32], grows: Grows, role: Role) {
     let glyphs = canvas.theme.glyphs;
     let steps = steps_per_cell(glyphs);
-    let heights: Vec<u32> = values
-        .iter()
-        .map(|value| bar_height(value.unwrap_or(0.0) / top, area.height, steps))
-        .collect();
     let tallest = heights.iter().copied().max().unwrap_or(0);
     for level in 0..area.height {
         let row = ChartRow { steps_below: u32::from(level) * u32::from(steps), grows, glyphs };

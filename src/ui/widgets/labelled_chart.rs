@@ -63,7 +63,7 @@ impl LabelledChart {
         let mut gutter = canvas.row(area.cut_left(GUTTER_WIDTH), 0);
         gutter.right("┼", Role::Faint).right("0 ", Role::Muted).text(self.unit, Role::Muted);
         chart::axis(canvas, area, &self.series.above.values, self.role);
-        for tick in plot.ticks {
+        for tick in plot.inner_ticks() {
             canvas.row(area, 0).skip(tick.column).repeat('┬', 1, self.role.shade(0.0));
         }
     }
@@ -77,6 +77,11 @@ struct Plot<'a> {
 }
 
 impl Plot<'_> {
+    /// The value axis itself marks a tick at the left edge.
+    fn inner_ticks(&self) -> impl Iterator<Item = &TimeTick> {
+        self.ticks.iter().filter(|tick| tick.column > 0)
+    }
+
     fn draw_series(
         &self,
         canvas: &mut Canvas<'_>,
@@ -86,7 +91,7 @@ impl Plot<'_> {
     ) {
         let gutter = area.cut_left(GUTTER_WIDTH);
         let top = self.scale.value_at(area.height);
-        chart::filled(canvas, area, &series.values, top, grows, self.role);
+        chart::filled_from_axis(canvas, area, &series.values, top, grows, self.role);
         for distance in 1..=area.height {
             let row = if grows == Grows::Up { area.height - distance } else { distance - 1 };
             let mut pen = canvas.row(gutter, row);
@@ -105,7 +110,7 @@ impl Plot<'_> {
         if canvas.theme.glyphs == Glyphs::Ascii {
             return;
         }
-        for tick in self.ticks {
+        for tick in self.inner_ticks() {
             let cell = canvas.buffer.cell((area.x + tick.column, area.y + row));
             if cell.is_some_and(|cell| cell.symbol() == " ") {
                 canvas.row(area, row).skip(tick.column).repeat('·', 1, Role::Faint);

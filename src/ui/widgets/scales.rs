@@ -7,9 +7,8 @@ use crate::units::whole;
 /// Each tick of a value axis is one of these times a power of ten.
 const ROUND_VALUES: [f64; 4] = [1.0, 2.0, 2.5, 5.0];
 const ROUND_TIMES: [f64; 3] = [1.0, 2.0, 5.0];
-/// A chart with more rows than this leaves a row free between its labels.
-const MOST_ROWS_ALL_LABELLED: u16 = 8;
-const MOST_ROWS_PER_TICK: u16 = 5;
+/// More labels than this would only clutter an axis, however long it is.
+const MOST_TICKS: u16 = 8;
 /// This holds a label such as `-1500 ms`, and some space.
 const LEAST_COLUMNS_PER_TICK: f64 = 11.0;
 /// From this span on, times are labelled in seconds.
@@ -47,9 +46,9 @@ impl ValueScale {
     /// few, or if neither side reaches anywhere.
     pub fn fitting(reach: Sides<f64>, rows: u16) -> Option<Self> {
         let furthest = Some(reach.above.max(reach.below)).filter(|reach| *reach > 0.0)?;
-        let least_spacing = if rows > MOST_ROWS_ALL_LABELLED { 2 } else { 1 };
+        let least_spacing = rows.div_ceil(MOST_TICKS).max(1);
         let scales = round_numbers(furthest / 20.0, &ROUND_VALUES).flat_map(|tick| {
-            (least_spacing..=MOST_ROWS_PER_TICK).map(move |apart| Self::new(tick, apart, reach))
+            (least_spacing..=least_spacing * 2 + 1).map(move |apart| Self::new(tick, apart, reach))
         });
         let mut finest = scales
             .filter(|scale| scale.total_rows() <= rows)
@@ -111,7 +110,7 @@ pub struct TimeTick {
 impl TimeScale {
     pub fn ticks(self, columns: u16) -> Vec<TimeTick> {
         let per_column = self.span.as_secs_f64() / f64::from(columns.max(1));
-        let least = per_column * LEAST_COLUMNS_PER_TICK;
+        let least = per_column * LEAST_COLUMNS_PER_TICK.max(f64::from(columns / MOST_TICKS));
         let Some(apart) = round_numbers(least, &ROUND_TIMES).find(|time| *time >= least) else {
             return Vec::new();
         };

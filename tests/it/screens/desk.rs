@@ -1,5 +1,6 @@
 //! A user at a dashboard: a simulated machine, a keyboard and a window.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use gpulinktop::runtime::{Clock, Signal};
 use gpulinktop::sample::Source;
 use gpulinktop::session::{Options, Session};
 use gpulinktop::sim::{MachineFile, RunDown, Simulator, VirtualClock};
-use gpulinktop::source::LocalMachine;
+use gpulinktop::source::{LocalMachine, Replay, ReplayInput};
 use gpulinktop::ui::{Depth, Glyphs, Input, Key, Theme};
 use gpulinktop::units::narrow;
 use ratatui::buffer::Buffer;
@@ -68,6 +69,16 @@ impl Desk {
 
     pub fn at(machine: &str) -> Self {
         Self::with(machine, Setup::default())
+    }
+
+    /// Starts another dashboard at this desk, which plays a recording.
+    pub fn replay(&mut self, path: &Path) -> &mut Self {
+        let origin = Replay { input: ReplayInput::named(path), clock: Arc::clone(&self.clock) };
+        let session = Session::open(&origin, &Options::default(), self.signal.clone());
+        self.controller =
+            Controller::new(COLOR, Settings::default(), Arc::clone(&self.clock), &self.signal);
+        self.controller.attach(Opened { session: session.expect("a recording"), banner: None });
+        self
     }
 
     pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {

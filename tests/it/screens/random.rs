@@ -15,7 +15,7 @@ use crate::property::check;
 
 const PLAIN: Theme = Theme { depth: Depth::None, glyphs: Glyphs::Ascii };
 /// Every bound key but `w`, which writes a file.
-const TYPED: &str = "1122334455 +-?abcdeijklnoprsvxyKNT/[],:=模\n\n\n\t\x1b\x1b\x1b↑↓↓↓←→→";
+const TYPED: &str = "112233445566  ++--?abcdefijklnoprsvxyKNT/[],:=模\n\n\n\t\x1b\x1b\x1b↑↓↓↓←→→";
 const OTHER_KEYS: [Key; 7] =
     [Key::Home, Key::End, Key::PageUp, Key::PageDown, Key::Backspace, Key::Delete, Key::BackTab];
 const STEPS: usize = 160;

@@ -1,14 +1,9 @@
 //! The replay controls, on a recording of a simulated run.
 
-use std::sync::Arc;
-
-use gpulinktop::dashboard::{Controller, Opened, Settings};
 use gpulinktop::record::Writer;
 use gpulinktop::sample::Experiment;
-use gpulinktop::session::{Options, Session};
-use gpulinktop::source::{Replay, ReplayInput};
 
-use super::desk::{COLOR, Desk};
+use super::desk::Desk;
 use crate::synthetic::Synthetic;
 
 /// The thread that reads the recording runs only while the test waits.
@@ -25,11 +20,7 @@ fn replaying(cut: usize) -> Result<(Desk, tempfile::NamedTempFile), Box<dyn std:
     std::fs::write(&file, &bytes[..bytes.len() - cut])?;
 
     let mut desk = Desk::at("h100-vm");
-    let origin = Replay { input: ReplayInput::named(file.path()), clock: Arc::clone(&desk.clock) };
-    let session = Session::open(&origin, &Options::default(), desk.signal.clone())?;
-    desk.controller =
-        Controller::new(COLOR, Settings::default(), Arc::clone(&desk.clock), &desk.signal);
-    desk.controller.attach(Opened { session, banner: None });
+    desk.replay(file.path());
     Ok((desk, file))
 }
 

@@ -21,7 +21,6 @@ const TAB_NUMBER_WIDTH: u16 = 3;
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let badges = status_badges(scene);
     let badges_width: u16 = narrow(badges.iter().map(|Phrase { text, .. }| text.len() + 1).sum());
-    draw_findings_badge(canvas, &mut area, scene);
     draw_tabs(canvas, &mut area, badges_width, scene);
 
     let mut pen = canvas.row(area, 0);
@@ -71,33 +70,40 @@ fn write_details_that_fit(pen: &mut Pen<'_>, scene: Scene<'_>) {
 }
 
 /// The badge reads `!2` for two warnings. It is reversed until the user has seen every finding.
-fn draw_findings_badge(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>) {
+fn findings_badge(scene: Scene<'_>) -> Option<Phrase> {
     let report = scene.view.report;
-    let Some(worst) = report.worst() else { return };
+    let worst = report.worst()?;
     let SeverityMark { sign, role } = words::severity(worst);
     let count = report.findings.iter().filter(|finding| finding.severity == worst).count();
     let has_new = report.findings.iter().any(|finding| scene.state.is_new(finding));
-    let text = format!("{sign}{count}");
-    let place = area.cut_right(narrow::<u16>(text.chars().count()) + 1);
-    canvas.row(place, 0).text(&text, if has_new { role.reversed() } else { role.into() });
-    canvas.on_click(place, Action::Show(Tab::Doctor));
+    Some(phrase(format!("{sign}{count}"), if has_new { role.reversed() } else { role.into() }))
 }
 
 /// Only the current tab is named if all the names would not leave `reserved_width` free.
 fn draw_tabs(canvas: &mut Canvas<'_>, area: &mut Rect, reserved_width: u16, scene: Scene<'_>) {
-    let all_names_fit =
-        Tab::ALL.map(named_width).iter().sum::<u16>() + reserved_width <= area.width;
+    let badge = findings_badge(scene);
+    let badge_width: u16 = badge.as_ref().map_or(0, |badge| narrow(badge.text.chars().count() + 1));
+    let names_width: u16 = Tab::ALL.map(named_width).iter().sum();
+    let all_names_fit = names_width + badge_width + reserved_width <= area.width;
     for tab in Tab::ALL.into_iter().rev() {
+        if let (Tab::Doctor, Some(badge)) = (tab, &badge) {
+            let place = area.cut_right(badge_width);
+            canvas.row(place, 0).say(badge);
+            canvas.on_click(place, Action::Show(tab));
+        }
         let is_current = scene.state.shows(tab);
         let width = if all_names_fit || is_current { named_width(tab) } else { TAB_NUMBER_WIDTH };
-        let number_ink = if is_current { Role::Key.reversed() } else { Role::Key.bold() };
-        let name_ink = if is_current { Role::Key.reversed() } else { Role::Text.into() };
-        let place = area.cut_right(width);
-        let mut pen = canvas.row(place, 0);
-        pen.text(&format!(" {} ", tab.number()), number_ink);
-        pen.text(tab.name(), name_ink).fill(' ', name_ink);
-        canvas.on_click(place, Action::Show(tab));
+        draw_tab(canvas, area.cut_right(width), tab, is_current);
     }
+}
+
+fn draw_tab(canvas: &mut Canvas<'_>, place: Rect, tab: Tab, is_current: bool) {
+    let number_ink = if is_current { Role::Key.reversed() } else { Role::Key.bold() };
+    let name_ink = if is_current { Role::Key.reversed() } else { Role::Text.into() };
+    let mut pen = canvas.row(place, 0);
+    pen.text(&format!(" {} ", tab.number()), number_ink);
+    pen.text(tab.name(), name_ink).fill(' ', name_ink);
+    canvas.on_click(place, Action::Show(tab));
 }
 
 fn named_width(tab: Tab) -> u16 {

@@ -2,13 +2,13 @@
 
 mod figures;
 mod gpus;
-mod judged;
+mod shown_job;
 mod trace;
 mod verdict;
 
 use ratatui::layout::Rect;
 
-use self::judged::JudgedGpu;
+use self::shown_job::ShownJob;
 use super::scene::Scene;
 use super::traffic;
 use crate::ui::layout::{Cut, WIDE, framed};
@@ -28,37 +28,37 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if !scene.model.has_frame() {
         return traffic::gpus::names(canvas, area.cut_top(framed(scene.model.gpus.len())), scene);
     }
-    let judged = JudgedGpu::of(scene.gpu, scene.view);
+    let job = ShownJob::of(scene.gpu, scene.view);
     if area.width >= WIDE {
-        draw_wide(canvas, area, scene, &judged);
+        draw_wide(canvas, area, scene, &job);
     } else {
-        draw_narrow(canvas, area, scene, &judged);
+        draw_narrow(canvas, area, scene, &job);
     }
 }
 
 /// The figures stand beside the verdict.
-fn draw_wide(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, judged: &JudgedGpu<'_>) {
+fn draw_wide(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, job: &ShownJob<'_>) {
     let figures_width = (area.width * 2 / 5).min(figures::WIDEST_PANEL);
-    let wanted = verdict::height(scene, judged, area.width - figures_width);
+    let wanted = verdict::height(scene, job, area.width - figures_width);
     let room = area.height.saturating_sub(LEAST_TRACE_HEIGHT);
     let mut bottom = area.cut_bottom(wanted.min(room).max(figures::PANEL_HEIGHT));
-    figures::draw_panel(canvas, bottom.cut_left(figures_width), judged);
-    verdict::draw(canvas, bottom, scene, judged);
+    figures::draw_panel(canvas, bottom.cut_left(figures_width), job);
+    verdict::draw(canvas, bottom, scene, job);
     draw_extras(canvas, &mut area, scene, 0);
-    let inside = trace::draw_frame(canvas, area, scene, judged);
-    trace::draw(canvas, inside, scene, judged);
+    let inside = trace::draw_frame(canvas, area, scene, job);
+    trace::draw(canvas, inside, scene, job);
 }
 
 /// The figures share the trace's panel, which saves two rows of borders.
-fn draw_narrow(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, judged: &JudgedGpu<'_>) {
-    let wanted = verdict::height(scene, judged, area.width);
+fn draw_narrow(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, job: &ShownJob<'_>) {
+    let wanted = verdict::height(scene, job, area.width);
     let room = area.height.saturating_sub(LEAST_TRACE_HEIGHT + figures::ROWS_IN_TWO_COLUMNS);
     let height = wanted.min(room.max(LEAST_VERDICT_HEIGHT));
-    verdict::draw(canvas, area.cut_bottom(height), scene, judged);
+    verdict::draw(canvas, area.cut_bottom(height), scene, job);
     draw_extras(canvas, &mut area, scene, figures::ROWS_IN_TWO_COLUMNS);
-    let mut inside = trace::draw_frame(canvas, area, scene, judged);
-    figures::draw_in_two_columns(canvas, inside.cut_bottom(figures::ROWS_IN_TWO_COLUMNS), judged);
-    trace::draw(canvas, inside, scene, judged);
+    let mut inside = trace::draw_frame(canvas, area, scene, job);
+    figures::draw_in_two_columns(canvas, inside.cut_bottom(figures::ROWS_IN_TWO_COLUMNS), job);
+    trace::draw(canvas, inside, scene, job);
 }
 
 /// Gives the rows that the trace can spare to the table of GPUs, and then to the links' history.

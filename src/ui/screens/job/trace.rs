@@ -2,7 +2,8 @@
 
 use ratatui::layout::Rect;
 
-use super::judged::JudgedGpu;
+use super::shown_job::ShownJob;
+use crate::model::LinkDirection;
 use crate::model::job::{Trace, TracePoint};
 use crate::sample::{Duplex, Missing, TrafficSource};
 use crate::ui::keymap::{self, Action};
@@ -21,20 +22,20 @@ pub fn draw_frame(
     canvas: &mut Canvas<'_>,
     panel: Rect,
     scene: Scene<'_>,
-    judged: &JudgedGpu<'_>,
+    job: &ShownJob<'_>,
 ) -> Rect {
     let inside = canvas.untitled(panel);
     let mut edge = canvas.top_edge(panel);
-    edge.text(&format!(" {} ", judged.gpu.id()), Role::Pcie.bold());
-    if let ShownTrace::Old { age, .. } = judged.shown {
+    edge.text(&format!(" {} ", job.gpu.id()), Role::Pcie.bold());
+    if let ShownTrace::Old { age, .. } = job.shown {
         edge.caption(&format!("{} old", rough_duration(age)), Role::Warning.bold());
     }
-    let sampling = judged.shown.trace().and_then(describe_sampling);
+    let sampling = job.shown.trace().and_then(describe_sampling);
     edge.caption(&sampling.unwrap_or_default(), Role::Muted);
-    let Phrase { text: process, ink } = judged.process();
+    let Phrase { text: process, ink } = job.process();
     edge.text(&format!("{process} "), ink);
 
-    if judged.shown.trace().is_some() {
+    if job.shown.trace().is_some() {
         canvas.hints(panel, &key_hints(scene));
         canvas.bottom_edge(panel).caption(describe_sweep(scene), Role::Muted);
     }
@@ -68,17 +69,17 @@ fn key_hints(scene: Scene<'_>) -> Vec<KeyHint> {
     hints.into_iter().flatten().collect()
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, judged: &JudgedGpu<'_>) {
-    let (Some(trace), Some(sweep)) = (judged.shown.trace(), scene.state.scope.sweep()) else {
-        return draw_message(canvas, area, &explain_absence(scene, judged));
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, job: &ShownJob<'_>) {
+    let (Some(trace), Some(sweep)) = (job.shown.trace(), scene.state.scope.sweep()) else {
+        return draw_message(canvas, area, &explain_absence(scene, job));
     };
     let peaks = column_peaks(trace.points(), sweep, LabelledChart::value_count(canvas, area));
     let reach = scene.state.scope.reach();
-    let is_old = matches!(judged.shown, ShownTrace::Old { .. });
+    let is_old = matches!(job.shown, ShownTrace::Old { .. });
     let chart = LabelledChart {
         series: Sides {
-            above: series("in", &peaks, reach, |rates| rates.rx),
-            below: series("out", &peaks, reach, |rates| rates.tx),
+            above: series("in", &peaks, reach, LinkDirection::In),
+            below: series("out", &peaks, reach, LinkDirection::Out),
         },
         unit: "GB/s",
         time: TimeScale {
@@ -94,10 +95,10 @@ fn series(
     name: &'static str,
     peaks: &[Option<Duplex<Rate>>],
     reach: Duplex<Rate>,
-    direction: fn(Duplex<Rate>) -> Rate,
+    direction: LinkDirection,
 ) -> ChartSeries {
-    let values = peaks.iter().map(|peak| peak.map(|rates| direction(rates).in_gb())).collect();
-    ChartSeries { name, values, reach: direction(reach).in_gb() }
+    let values = peaks.iter().map(|peak| peak.map(|rates| direction.of(rates).in_gb())).collect();
+    ChartSeries { name, values, reach: direction.of(reach).in_gb() }
 }
 
 /// Each column has the highest rates of the samples that touch it, so that no burst is averaged
@@ -119,10 +120,10 @@ fn place_among_columns(moment: Moment, sweep: Sweep, count: usize) -> f64 {
     moment.since(sweep.start).div_duration_f64(sweep.span) * count as f64
 }
 
-fn explain_absence(scene: Scene<'_>, judged: &JudgedGpu<'_>) -> Phrase {
+fn explain_absence(scene: Scene<'_>, job: &ShownJob<'_>) -> Phrase {
     let status = scene.view.status;
-    let text = match judged.shown {
-        ShownTrace::Unreadable(why) => return explain_unreadable(judged, why),
+    let text = match job.shown {
+        ShownTrace::Unreadable(why) => return explain_unreadable(job, why),
         _ if status.replay.is_some() => {
             "The recording has no trace of this GPU up to here. Traces \
              are recorded while the Job tab or `scope` runs."
@@ -137,11 +138,11 @@ fn explain_absence(scene: Scene<'_>, judged: &JudgedGpu<'_>) -> Phrase {
     phrase(text, Role::Muted)
 }
 
-fn explain_unreadable(judged: &JudgedGpu<'_>, why: Missing) -> Phrase {
+fn explain_unreadable(job: &ShownJob<'_>, why: Missing) -> Phrase {
     let reason = match why {
         Missing::Lost => "the GPU has gone from the bus",
         Missing::Stale => "the driver is not answering for this GPU",
-        _ if judged.gpu.info.c2c.is_some() => {
+        _ if job.gpu.info.c2c.is_some() => {
             "this GPU reaches the host over C2C, which has no counters that are fast enough"
         }
         Missing::Denied => "the driver denies this user the link's counters",

@@ -13,6 +13,9 @@ use crate::ui::widgets::Canvas;
 use crate::ui::words;
 use crate::units::percent;
 
+/// This holds ` Why? 6 Job `.
+const POINTER_WIDTH: u16 = 12;
+
 /// Takes a row from the top of `area`, if there is something to say.
 pub fn draw(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>) {
     let Some(worst) = scene.state.most_starved() else { return };
@@ -24,9 +27,6 @@ pub fn draw(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>) {
     pen.skip(1).text(&describe(worst, &scene.state.starved), Role::Warning.bold());
     canvas.on_click(line, Action::ShowJobOn(worst.gpu));
 }
-
-/// This holds ` Why? 6 Job `.
-const POINTER_WIDTH: u16 = 12;
 
 fn describe(worst: &StarvedGpu, all: &[StarvedGpu]) -> String {
     let doing = if worst.is_utilization { "is busy" } else { "computes" };

@@ -13,10 +13,11 @@ pub fn utilization(gpu: &Gpu) -> Phrase {
     words::reading(gpu.frame.utilization_percent, |percent| format!("{percent}%"))
 }
 
-/// Utilisation counts copies too, so where it stands in it is marked as the most that kernels run.
 pub fn kernels(gpu: &Gpu) -> Phrase {
     if gpu.has_only_utilization() {
-        return words::reading(gpu.frame.utilization_percent, |percent| format!("≤{percent}%"));
+        return words::reading(gpu.frame.utilization_percent, |percent| {
+            format!("{}{percent}%", words::AT_MOST)
+        });
     }
     words::reading(gpu.traffic.kernels, |kernels| percent(kernels.running))
 }

@@ -1,4 +1,4 @@
-//! A GPU with the verdict that every pane of the Job tab gives it.
+//! The job on one GPU, with the verdict that every pane of the Job tab gives it.
 
 use std::time::Duration;
 
@@ -13,14 +13,14 @@ use crate::ui::words::{self, Phrase, phrase};
 /// Without a trace, the verdict rests on the frames of as long as a live trace is.
 const FRAMES_JUDGED: Duration = Duration::from_secs(4);
 
-pub struct JudgedGpu<'a> {
+pub struct ShownJob<'a> {
     pub gpu: &'a Gpu,
     pub shown: ShownTrace<'a>,
     /// This is about the present, whatever the age of the trace.
     pub analysis: Reading<JobAnalysis>,
 }
 
-impl<'a> JudgedGpu<'a> {
+impl<'a> ShownJob<'a> {
     pub fn of(gpu: &'a Gpu, view: View<'_>) -> Self {
         let shown = ShownTrace::of(gpu, view);
         let analysis = match (gpu.frame.status.missing(), shown) {
