@@ -7,8 +7,9 @@ use crate::units::whole;
 /// Each tick of a value axis is one of these times a power of ten.
 const ROUND_VALUES: [f64; 4] = [1.0, 2.0, 2.5, 5.0];
 const ROUND_TIMES: [f64; 3] = [1.0, 2.0, 5.0];
-/// More labels than this would only clutter an axis, however long it is.
-const MOST_TICKS: u16 = 8;
+/// More labels than these would only clutter an axis, however long it is.
+const MOST_VALUE_TICKS: u16 = 10;
+const MOST_TIME_TICKS: u16 = 8;
 /// This holds a label such as `-1500 ms`, and some space.
 const LEAST_COLUMNS_PER_TICK: f64 = 11.0;
 /// From this span on, times are labelled in seconds.
@@ -46,7 +47,7 @@ impl ValueScale {
     /// few, or if neither side reaches anywhere.
     pub fn fitting(reach: Sides<f64>, rows: u16) -> Option<Self> {
         let furthest = Some(reach.above.max(reach.below)).filter(|reach| *reach > 0.0)?;
-        let least_spacing = rows.div_ceil(MOST_TICKS).max(1);
+        let least_spacing = rows.div_ceil(MOST_VALUE_TICKS).max(1);
         let scales = round_numbers(furthest / 20.0, &ROUND_VALUES).flat_map(|tick| {
             (least_spacing..=least_spacing * 2 + 1).map(move |apart| Self::new(tick, apart, reach))
         });
@@ -110,7 +111,7 @@ pub struct TimeTick {
 impl TimeScale {
     pub fn ticks(self, columns: u16) -> Vec<TimeTick> {
         let per_column = self.span.as_secs_f64() / f64::from(columns.max(1));
-        let least = per_column * LEAST_COLUMNS_PER_TICK.max(f64::from(columns / MOST_TICKS));
+        let least = per_column * LEAST_COLUMNS_PER_TICK.max(f64::from(columns / MOST_TIME_TICKS));
         let Some(apart) = round_numbers(least, &ROUND_TIMES).find(|time| *time >= least) else {
             return Vec::new();
         };

@@ -73,13 +73,13 @@ struct ChannelChart<'a> {
 }
 
 /// One direction of a channel, over the span on screen.
-struct Trace {
+struct DirectionHistory {
     direction: LinkDirection,
     summary: Option<SeriesSummary>,
     values: Vec<Option<f64>>,
 }
 
-impl Trace {
+impl DirectionHistory {
     fn peak(&self) -> f64 {
         self.values.iter().flatten().copied().fold(0.0, f64::max)
     }
@@ -90,8 +90,8 @@ impl ChannelChart<'_> {
         let role = channels::role(&self.channel);
         let inside = self.draw_frame(canvas, panel, "GB/s each way");
         let count = value_count(canvas, inside);
-        let inbound = self.trace(scene, LinkDirection::In, count);
-        let outbound = self.trace(scene, LinkDirection::Out, count);
+        let inbound = self.direction_history(scene, LinkDirection::In, count);
+        let outbound = self.direction_history(scene, LinkDirection::Out, count);
         let top = self.axis_top(inbound.peak().max(outbound.peak()), LEAST_TOP);
 
         let mut plot = mirrored_plot_area(inside);
@@ -114,11 +114,11 @@ impl ChannelChart<'_> {
     ) {
         let role = channels::role(&self.channel);
         let mut inside = self.draw_frame(canvas, panel, "GB/s");
-        let trace = self.trace(scene, LinkDirection::In, value_count(canvas, inside));
-        let top = self.axis_top(trace.peak(), least_top);
-        self.write_figures(&mut canvas.row(inside.cut_top(1), 0), "now", &trace);
-        time_axis(canvas, inside.cut_bottom(1), scene, &trace.values, role);
-        chart::filled(canvas, inside, &trace.values, top.0, Grows::Up, role);
+        let history = self.direction_history(scene, LinkDirection::In, value_count(canvas, inside));
+        let top = self.axis_top(history.peak(), least_top);
+        self.write_figures(&mut canvas.row(inside.cut_top(1), 0), "now", &history);
+        time_axis(canvas, inside.cut_bottom(1), scene, &history.values, role);
+        chart::filled(canvas, inside, &history.values, top.0, Grows::Up, role);
         self.write_scale(canvas, panel, scene, top);
     }
 
@@ -129,10 +129,15 @@ impl ChannelChart<'_> {
         canvas.titled(panel, &title, channels::role(&self.channel), &ceiling.unwrap_or_default())
     }
 
-    fn trace(&self, scene: Scene<'_>, direction: LinkDirection, count: usize) -> Trace {
+    fn direction_history(
+        &self,
+        scene: Scene<'_>,
+        direction: LinkDirection,
+        count: usize,
+    ) -> DirectionHistory {
         let series = Series::Traffic(self.channel.id, direction);
         let (end, span) = (scene.model.now(), scene.state.span(scene.model));
-        Trace {
+        DirectionHistory {
             direction,
             summary: self.history.summary(series, end, span),
             values: self.history.columns(series, end, span, count),
@@ -143,14 +148,14 @@ impl ChannelChart<'_> {
         Rate(chart::axis_top(peak, least.0, self.channel.ceiling.ok().map(|rate| rate.0)))
     }
 
-    fn write_figures(&self, pen: &mut Pen<'_>, label: &str, trace: &Trace) {
-        let Phrase { text: now, ink } = match self.channel.rate(trace.direction) {
+    fn write_figures(&self, pen: &mut Pen<'_>, label: &str, history: &DirectionHistory) {
+        let Phrase { text: now, ink } = match self.channel.rate(history.direction) {
             Ok(rate) => phrase(self.figure(rate), Role::Text.bold()),
             Err(why) => words::missing(why),
         };
         pen.text(&format!("{label:3}"), channels::role(&self.channel));
         pen.text(&format!("{now:>5} "), ink);
-        if let Some(summary) = trace.summary {
+        if let Some(summary) = history.summary {
             write_if_it_fits(pen, "mean", &self.figure(Rate(summary.mean)));
             write_if_it_fits(pen, "peak", &self.figure(Rate(summary.peak)));
         }
