@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulinktop::dashboard::{Controller, Settings};
+use gpulinktop::model::Gpu;
 use gpulinktop::sample::GpuId;
 use gpulinktop::session::Options;
 use gpulinktop::sim::Injected;
@@ -51,7 +52,7 @@ fn traced_gpus(desk: &mut Desk) -> Vec<GpuId> {
     let from = desk.wait(2.0 * PIECE).clock.now();
     let gpus = desk.wait(1.0).model().gpus.iter();
     let traced = gpus.filter(|gpu| gpu.job.trace().is_some_and(|trace| trace.end() > from));
-    traced.map(|gpu| gpu.id()).collect()
+    traced.map(Gpu::id).collect()
 }
 
 /// Asks the driver rather than the model, and lets no event loop run meanwhile.
