@@ -1,6 +1,7 @@
 //! The one sentence that ends a summary: what the job mostly waited for, and what to change.
 
 use super::summary::Summary;
+use crate::doctor::Severity;
 use crate::model::job::{Bound, JobAnalysis};
 use crate::model::summary::{GpuSummary, MainVerdict};
 use crate::sample::GpuId;
@@ -28,7 +29,15 @@ pub fn closing_sentence(summary: &Summary) -> String {
         format!(" on {}", gpu_list(alike.iter().map(|gpu| gpu.id)))
     };
     let waited = what_happened(&verdict.analysis, who);
-    format!("For {how_long}{place}, {waited}; {}", as_clause(&verdict.analysis.what_to_do()))
+    format!("For {how_long}{place}, {waited}; {}", advice(summary, &verdict.analysis))
+}
+
+/// Tuning a job is no use on a machine that is broken.
+fn advice(summary: &Summary, analysis: &JobAnalysis) -> String {
+    match summary.findings.iter().find(|finding| finding.severity == Severity::Fault) {
+        Some(fault) => format!("see to the fault first ({}).", fault.id),
+        None => as_clause(&analysis.what_to_do()),
+    }
 }
 
 /// One GPU that waits holds up the others, so it matters more than any number that compute.

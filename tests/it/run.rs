@@ -181,7 +181,7 @@ fn ctrl_z_fg_and_ctrl_c_work_in_a_terminal() {
         pty.keys(if has_begun { "\n" } else { "\x03" });
         has_begun
     });
-    pty.keys("echo status $?\n").shows("exit status 5");
+    pty.keys("\n").shows("exit status 5");
 }
 
 #[test]

@@ -186,7 +186,8 @@ fn a_stall_loses_no_bytes_and_a_lost_gpu_gives_a_partial_total() {
         (&json!(false), &json!(true))
     );
     assert_eq!((&lost["status"], &lost["energy_partial"]), (&json!("lost"), &json!(true)));
-    assert!(document["findings"].as_array().unwrap().iter().any(|one| one["id"] == "gpu-lost"));
+    assert_eq!(document["findings"][0]["id"], "gpu-lost");
+    assert!(document["sentence"].as_str().unwrap().ends_with("the fault first (gpu-lost)."));
 }
 
 #[test]
