@@ -43,6 +43,7 @@ pub use slot::PollDepth;
 
 use self::context::Context;
 use self::handle::{DriverAccess, GpuHandle};
+use self::kernel_meter::KernelPace;
 use self::process_details::ProcessDetails;
 use self::scope::ScopeThreads;
 use self::slot::{RequestNumber, Slot};
@@ -123,6 +124,8 @@ impl Collector {
                 watched,
                 source,
                 prefer_counters: false.into(),
+                usual_kernel_pace: KernelPace::EveryFrame.into(),
+                traced: Vec::new().into(),
             }),
             host,
         };
@@ -202,8 +205,14 @@ impl Collector {
         self.context.prefer_counters.store(prefer, Ordering::Relaxed);
     }
 
+    /// Reads the kernels' share seldom while a job is steady, except on GPUs that the scope is on.
+    pub fn spare_kernel_readings(&self) {
+        *self.context.usual_kernel_pace.lock() = KernelPace::Sparing;
+    }
+
     /// Stops the scope, and starts it afresh on the GPUs that are asked for. It never waits.
     pub fn set_scope(&self, request: &ScopeRequest, records: &Mailbox<Record>) {
+        self.context.traced.lock().clone_from(&request.gpus);
         self.scope.set(request, &self.slots, self.context.source, records);
     }
 

@@ -78,7 +78,7 @@ impl<'a> Poller<'a> {
             frame: GpuFrame::silent(gpu.id, GpuStatus::Ok, Moment::START),
             gpm: Gpm::new(gpu.clone()),
             host: HostMeter::new(gpu.clone(), &info, context.source),
-            kernels: KernelMeter::default(),
+            kernels: KernelMeter::new(gpu.clone()),
             links: LinkMeter::new(gpu.clone()),
             link_health,
             health: HealthMeter::new(gpu.clone(), context.host.driver_branch()),
@@ -172,8 +172,7 @@ impl<'a> Poller<'a> {
     fn read_traffic(&mut self) {
         let link_metrics = self.links.prepare(&self.info);
         let metrics = [
-            &[metric::VRAM_BANDWIDTH][..],
-            &KernelMeter::gpm_metrics(),
+            &[metric::VRAM_BANDWIDTH, KernelMeter::FRAME_METRIC][..],
             &self.host.gpm_metrics(),
             &link_metrics,
         ];
@@ -185,7 +184,7 @@ impl<'a> Poller<'a> {
         }
         self.frame.host_traffic = host_traffic;
         self.frame.vram_traffic = self.count_vram(&update);
-        self.frame.kernels = self.kernels.count(&update);
+        self.frame.kernels = self.kernels.count(&update, self.context.kernel_pace(self.gpu.id));
         let link_traffic = self.links.count(&self.info, &update);
         self.frame.links = (self.info.all_links().iter().map(|link| link.link))
             .map(|link| LinkFrame {

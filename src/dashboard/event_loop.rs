@@ -9,6 +9,7 @@ use color_eyre::Result;
 
 use super::controller::{Controller, TerminalRequest};
 use super::settings::{Opened, Settings};
+use crate::driver::real::resident_code::release_resident_code;
 use crate::runtime::{Bug, Clock, Mailbox, RealClock, Signal};
 use crate::terminal::{HeldPanics, Notification, Terminal};
 use crate::ui::{Theme, Tone};
@@ -16,6 +17,9 @@ use crate::units::Moment;
 
 /// An error that comes sooner than this is printed without the screen having flashed.
 const QUIET_START: Duration = Duration::from_millis(250);
+
+/// By this time, the code that only the start needs has run.
+const START_IS_OVER: Duration = Duration::from_secs(1);
 
 /// Runs until the user quits or the terminal goes. `open` is called on another thread.
 pub fn run(
@@ -66,6 +70,7 @@ impl Dashboard {
     fn serve(&mut self) -> Result<()> {
         let wake = self.notifications.signal().clone();
         let mut quiet_until = Some(self.clock.now() + QUIET_START);
+        let mut starting_until: Option<Moment> = None;
         let mut needs_drawing = true;
         // Figures that no longer change must not stay on screen. Closing gives the reason.
         while !self.controller.source_has_failed() {
@@ -73,6 +78,7 @@ impl Dashboard {
             if let Some(opened) = self.opened.take() {
                 self.controller.attach(opened?);
                 (quiet_until, needs_drawing) = (None, true);
+                starting_until = Some(self.clock.now() + START_IS_OVER);
             }
             needs_drawing |= self.controller.pump();
             while let Some(notification) = self.notifications.take() {
@@ -85,6 +91,9 @@ impl Dashboard {
             quiet_until.take_if(|until| self.clock.now() >= *until);
             if needs_drawing && quiet_until.is_none() {
                 needs_drawing = !self.terminal.draw(|buffer| self.controller.draw(buffer));
+            }
+            if starting_until.take_if(|until| self.clock.now() >= *until).is_some() {
+                release_resident_code();
             }
             let deadline = quiet_until.or(self.controller.deadline()).unwrap_or(Moment::NEVER);
             self.clock.wait(&wake, wakes_seen, deadline);

@@ -21,6 +21,7 @@ mod owned;
 mod pointer;
 pub mod process;
 mod registry;
+pub mod resident_code;
 pub mod signals;
 
 use std::path::PathBuf;

@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use super::point::TracePoint;
 use super::repetition::{latest_bins, without_mean};
-use crate::units::narrow;
+use crate::units::{narrow, whole};
 
 /// The spectrum is the mean of those of overlapping stretches, of this many samples each.
 const STRETCH: usize = 128;
 /// With fewer stretches than this, noise alone makes lines.
-const LEAST_STRETCHES: usize = 16;
+const LEAST_STRETCHES: usize = 8;
 /// A line is compared with the frequencies that lie this near to it, in cycles a stretch.
 const NEIGHBOURHOOD: usize = 10;
-/// The step of a real job of streamed weights stood four times above its neighbourhood.
-const PROMINENCE: f64 = 2.5;
+/// The step of a real job of streamed weights stood 4 to 20 times above its neighbourhood.
+const PROMINENCE: f64 = 3.0;
+const MOST_OVERTONES: u32 = 6;
 /// A ripple of less than about this share of the rate is only the rounding of the samples.
 const LEAST_RIPPLE: f64 = 0.005;
 
@@ -28,17 +29,25 @@ pub fn ripple_period(points: &[TracePoint]) -> Option<Duration> {
         .filter(|cycles| is_line(&power, *cycles))
         .map(|cycles| middle_of_line(&power, cycles))
         .collect();
-    // Lines that are no multiples of the lowest are overtones of a longer step, which is not known.
-    let lowest = *lines.first()?;
-    let is_one_series = lines.iter().all(|line| is_overtone(*line, lowest));
-    is_one_series.then(|| bin.mul_f64(STRETCH as f64 / lowest))
+    let strongest = lines
+        .iter()
+        .copied()
+        .max_by(|one, other| power_of(&power, *one).total_cmp(&power_of(&power, *other)))?;
+    // Any other line would make the strongest an overtone of a longer step, which is not known.
+    let is_one_series = lines.iter().all(|line| is_overtone(*line, strongest));
+    is_one_series.then(|| bin.mul_f64(STRETCH as f64 / strongest))
 }
 
-/// An overtone that is too fast for the samples shows as its mirror image, below half their rate.
-fn is_overtone(line: f64, lowest: f64) -> bool {
-    let nearest_multiple = (line / lowest).round() * lowest;
-    let mirrored_second = STRETCH as f64 - 2.0 * lowest;
-    [nearest_multiple, mirrored_second].iter().any(|overtone| (line - overtone).abs() < 2.0)
+fn power_of(power: &[f64], line: f64) -> f64 {
+    power[whole::<usize>(line)]
+}
+
+/// An overtone that is too fast for the samples shows folded back, at a lower frequency.
+fn is_overtone(line: f64, base: f64) -> bool {
+    (1..=MOST_OVERTONES).any(|multiple| {
+        let cycles = base * f64::from(multiple) % STRETCH as f64;
+        (cycles.min(STRETCH as f64 - cycles) - line).abs() < 2.0
+    })
 }
 
 /// The power at each whole number of cycles a stretch, in squared shares of the mean rate.

@@ -47,6 +47,10 @@ impl LocalSource {
         drivers.clock =
             Arc::new(BugReportingClock { clock: Arc::clone(&clock), bugs: bugs.clone() });
         let collector = start_collector(&drivers, options, &bugs)?;
+        if options.eager {
+            // The dashboard stays open all day, so it has to be the cheapest view.
+            collector.spare_kernel_readings();
+        }
         let first_machine = Arc::new(Machine {
             source: label,
             simulated: label == Source::Demo,
