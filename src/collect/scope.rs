@@ -78,8 +78,13 @@ struct Tracer {
 impl Tracer {
     fn run(&self) {
         while let Err(why) = self.trace() {
-            self.deliver(self.empty_piece(Err(why)), !self.request.is_rolling);
-            if !self.request.is_rolling || !self.rest_until(self.gpu.now() + RETRY_AFTER) {
+            self.deliver(self.empty_piece(Err(why)), false);
+            if !self.request.is_rolling {
+                // The job is still judged over the whole span, from the frames alone.
+                self.rest_until(self.began + self.request.span);
+                return self.deliver(self.empty_piece(Err(why)), true);
+            }
+            if !self.rest_until(self.gpu.now() + RETRY_AFTER) {
                 return;
             }
         }

@@ -16,7 +16,7 @@ const LEGEND: &str = "The link is active for the shares of time under `in` and `
                       beside them. NVLink and VRAM are shares of their ceilings.";
 
 #[derive(Clone, Copy)]
-struct JudgedGpu<'a> {
+struct AnalysedGpu<'a> {
     gpu: &'a Gpu,
     analysis: JobAnalysis,
 }
@@ -27,7 +27,7 @@ pub fn page(model: &Model) -> Page {
         page.paragraph(words);
     }
     page.table(&TextTable::new(&TITLES, model.gpus.iter().map(row)));
-    let judged = model.gpus.iter().filter_map(judged_gpu);
+    let judged = model.gpus.iter().filter_map(analysed_gpu);
     page.gap();
     page.paragraph(&legend(judged.clone()));
     for Group { members, .. } in grouped(judged.map(|one| (one.analysis.kind(), one))) {
@@ -36,8 +36,8 @@ pub fn page(model: &Model) -> Page {
     page
 }
 
-fn judged_gpu(gpu: &Gpu) -> Option<JudgedGpu<'_>> {
-    Some(JudgedGpu { gpu, analysis: gpu.job.best_analysis()? })
+fn analysed_gpu(gpu: &Gpu) -> Option<AnalysedGpu<'_>> {
+    Some(AnalysedGpu { gpu, analysis: gpu.job.best_analysis()? })
 }
 
 fn row(gpu: &Gpu) -> Vec<String> {
@@ -80,7 +80,7 @@ fn direction(direction: Reading<DirectionUse>) -> [String; 2] {
     ]
 }
 
-fn legend<'a>(judged: impl Iterator<Item = JudgedGpu<'a>> + Clone) -> String {
+fn legend<'a>(judged: impl Iterator<Item = AnalysedGpu<'a>> + Clone) -> String {
     let mut legend = LEGEND.to_owned();
     let mut activities = judged.clone().map(|one| *one.analysis.activity());
     if activities.any(|activity| activity.kernels.is_err() && activity.utilization.is_ok()) {
@@ -95,8 +95,8 @@ fn legend<'a>(judged: impl Iterator<Item = JudgedGpu<'a>> + Clone) -> String {
 }
 
 /// GPUs with one verdict and one likely cause are explained once, with the figures of the first.
-fn explain(page: &mut Page, alike: &[JudgedGpu<'_>]) {
-    let JudgedGpu { gpu, analysis } = alike[0];
+fn explain(page: &mut Page, alike: &[AnalysedGpu<'_>]) {
+    let AnalysedGpu { gpu, analysis } = alike[0];
     let title = match alike {
         [_] => format!("{} {}", gpu.id(), command(gpu)),
         _ => format!(

@@ -18,6 +18,7 @@ mod passing_faults;
 mod player;
 mod property;
 mod real_host;
+mod real_jobs;
 mod recording_fuzz;
 mod recordings;
 mod released_formats;

@@ -3,20 +3,22 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::sink;
+use std::time::Duration;
 
 use gpulinktop::doctor;
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_topo,
+    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_scope, write_topo,
 };
 use gpulinktop::model::{History, LinkDirection, Model, Series};
-use gpulinktop::sample::Record;
+use gpulinktop::sample::{Duplex, GpuId, Record, TracePiece, TraceSample, TrafficSource};
 use gpulinktop::source::Move;
-use gpulinktop::units::Moment;
+use gpulinktop::units::{Bytes, Moment};
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any, prop_oneof};
 use proptest::sample::Index;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
 
 use crate::property::check;
 use crate::recordings::open;
@@ -113,9 +115,33 @@ struct SoundRecording {
     accepted: RefCell<HashMap<String, bool>>,
 }
 
+/// Puts three pieces of a trace with short steps before the last frame.
+fn add_trace(records: &mut Vec<Record>) {
+    let last_frame =
+        records.iter().rposition(|record| matches!(record, Record::Frame(_))).expect("a frame");
+    let began = records[last_frame].at().expect("a time") - Duration::from_millis(100);
+    let pieces = (1..=3).map(|number| TracePiece {
+        gpu: GpuId(0),
+        began,
+        span: Duration::from_secs(2),
+        at: began + Duration::from_millis(20 * number),
+        source: Ok(TrafficSource::Counter),
+        cost: Duration::from_millis(10),
+        is_last: number == 3,
+        samples: (0..20).map(sample_of_a_step).collect(),
+    });
+    records.splice(last_frame..last_frame, pieces.map(|piece| Record::Trace(piece.into())));
+}
+
+fn sample_of_a_step(index: u64) -> TraceSample {
+    let rx = Bytes::mib(if index % 5 < 3 { 4 } else { 0 });
+    TraceSample::new(Duration::from_millis(1), Duplex { rx, tx: Bytes::ZERO })
+}
+
 impl SoundRecording {
     fn new() -> Self {
-        let records = Synthetic::new(2, 2).run(5);
+        let mut records = Synthetic::new(2, 2).run(5);
+        add_trace(&mut records);
         let lines: Vec<Value> = records.iter().map(|record| json!(record)).collect();
         let mut places = Vec::new();
         for (line, record) in lines.iter().enumerate() {
@@ -182,6 +208,7 @@ fn export_everything(model: &Model) -> std::io::Result<()> {
     let report = doctor::examine(model);
     for format in [Format::Table, Format::Json, Format::Csv] {
         StatWriter::new(format).write(&mut sink(), model)?;
+        write_scope(&mut sink(), format, model)?;
         BenchWriter::new(format).finish(&mut sink(), model, &[])?;
     }
     for format in [Format::Table, Format::Json, Format::Markdown] {

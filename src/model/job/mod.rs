@@ -5,6 +5,7 @@
 
 mod activity;
 mod analysis;
+mod bursts;
 mod causes;
 mod evidence;
 mod link_use;
@@ -19,9 +20,9 @@ mod watch;
 
 pub use activity::Activity;
 pub use analysis::{JobAnalysis, JobKind};
+pub use bursts::Steps;
 pub use causes::{Advice, LikelyCause};
 pub use link_use::{DirectionUse, LinkUse, QUIET};
-pub use period::Steps;
 pub use point::TracePoint;
 pub use trace::Trace;
 pub use verdict::Bound;

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::bursts::Steps;
 use super::link_use::{LinkUse, copy_rates};
-use super::period::{Steps, find_steps};
+use super::period::find_steps;
 use super::point::TracePoint;
 use crate::sample::{Duplex, Reading, ScopeRequest, TracePiece, TrafficSource};
 use crate::units::{Bytes, Moment, Rate, narrow};
