@@ -19,7 +19,6 @@ use proptest::sample::Index;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-
 use crate::property::check;
 use crate::recordings::open;
 use crate::synthetic::Synthetic;
