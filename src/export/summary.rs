@@ -1,55 +1,18 @@
 //! `summary` and `run`: the totals of a span, as one document.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use super::field::{Field, NamedField, object};
 use super::format::Format;
 use super::heading::Heading;
 use super::page::{Page, provenance};
+use super::summary_content::{CommandOutcome, Summary};
 use super::summary_sentence::closing_sentence;
 use super::{doctor, gpu, summary_text};
-use crate::doctor::Finding;
+use crate::model::Gpu;
 use crate::model::job::Bound;
-use crate::model::summary::{GpuSummary, SlowdownTotal, SpanSummary, TimeSpent, WireTotal};
-use crate::model::{Gpu, Model};
-use crate::sample::{Keyword, Missing, Slowdown, Text};
-
-/// How the command of `run` ended.
-#[derive(Clone, Debug)]
-pub struct CommandOutcome {
-    pub line: Text,
-    pub time: Duration,
-    /// For a command that a signal ended, this is 128 plus the signal, as in a shell.
-    pub exit_status: u8,
-    pub signal: Option<u8>,
-    /// The command had run for this long when the driver gave its first frame.
-    pub unwatched: Duration,
-}
-
-#[derive(Clone, Debug)]
-pub struct Summary {
-    /// This is as of the span's last frame.
-    pub model: Model,
-    pub span: SpanSummary,
-    pub findings: Vec<Finding>,
-    pub command: Option<CommandOutcome>,
-}
-
-impl Summary {
-    pub(super) fn time(&self) -> Duration {
-        self.command.as_ref().map_or(self.span.time(), |command| command.time)
-    }
-
-    /// Whether the GPU's job is taken for the command only because it came while the command ran.
-    pub(super) fn is_presumed(&self, gpu: &GpuSummary) -> bool {
-        self.command.is_some() && !self.model.machine.simulated && !gpu.had_known_command
-    }
-
-    pub(super) fn unwatched(&self) -> Duration {
-        self.command.as_ref().map_or(Duration::ZERO, |command| command.unwatched)
-    }
-}
+use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
+use crate::sample::{Keyword, Missing, Slowdown};
 
 pub fn write_summary(out: &mut dyn Write, format: Format, summary: &Summary) -> io::Result<()> {
     let heading = Heading::of(&summary.model);

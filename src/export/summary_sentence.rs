@@ -1,6 +1,6 @@
 //! The one sentence that ends a summary: what the job mostly waited for, and what to change.
 
-use super::summary::Summary;
+use super::summary_content::Summary;
 use crate::doctor::Severity;
 use crate::model::job::{Bound, JobAnalysis};
 use crate::model::summary::{GpuSummary, MainVerdict};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::doctor_text;
 use super::page::{Page, shown};
-use super::summary::{CommandOutcome, Summary};
+use super::summary_content::{CommandOutcome, Summary};
 use super::summary_sentence::{closing_sentence, gpu_list};
 use super::table::TextTable;
 use crate::model::job::Bound;

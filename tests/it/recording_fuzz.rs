@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use gpulinktop::doctor;
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_scope, write_topo,
+    BenchWriter, Format, Heading, Metrics, StatWriter, Summary, write_doctor, write_scope,
+    write_summary, write_topo,
 };
+use gpulinktop::model::summary::Subject;
 use gpulinktop::model::{History, LinkDirection, Model, Series};
 use gpulinktop::sample::{Duplex, GpuId, Record, TracePiece, TraceSample, TrafficSource};
+use gpulinktop::session::Summariser;
 use gpulinktop::source::Move;
 use gpulinktop::units::{Bytes, Moment};
 use proptest::collection::vec;
@@ -226,6 +229,21 @@ fn export_everything(model: &Model) -> std::io::Result<()> {
     Ok(())
 }
 
+fn summarise(recording: &[u8]) -> std::io::Result<()> {
+    let mut player = open(recording).expect("it has opened before");
+    player.next_frame();
+    let mut summariser = Summariser::begin(&player, Subject::Machine, false);
+    summariser.follow_recording(&mut player, Moment::NEVER);
+    let summary = Summary {
+        model: player.model.clone(),
+        span: summariser.totals(&player),
+        findings: summariser.findings(&player),
+        command: None,
+    };
+    let mut formats = [Format::Table, Format::Json, Format::Markdown].into_iter();
+    formats.try_for_each(|format| write_summary(&mut sink(), format, &summary))
+}
+
 /// Exports the model after each frame and after a seek, and says how many frames there were.
 fn play(recording: &[u8], seek_to: Moment) -> u32 {
     let Ok(mut player) = open(recording) else { return 0 };
@@ -234,6 +252,7 @@ fn play(recording: &[u8], seek_to: Moment) -> u32 {
         frames += 1;
         export_everything(&player.model).expect("a sink takes it");
     }
+    summarise(recording).expect("a sink takes it");
     player.seek(Move::Jump(seek_to));
     player.seek(Move::ToNextEvent);
     export_everything(&player.model).expect("a sink takes it");

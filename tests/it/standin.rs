@@ -159,6 +159,7 @@ impl Case {
         let [mut real, demo] = machine.both().map(|command| document(command, "topo"));
         assert_eq!((&real["source"], list(&real["gpus"]).len()), (&"live".into(), self.gpus));
         (real["source"], real["simulated"]) = ("demo".into(), true.into());
+        real["time"] = demo["time"].clone();
         assert_eq!(real, demo);
     }
 

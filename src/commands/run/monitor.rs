@@ -28,24 +28,24 @@ const END_PATIENCE: Duration = Duration::from_secs(8);
 
 /// What the two threads know of each other.
 #[derive(Default)]
-struct Progress {
+struct Milestones {
     first_frame: OnceLock<Instant>,
     command_started: OnceLock<Instant>,
     command_ended: Interrupt,
 }
 
 pub struct Monitor {
-    progress: Arc<Progress>,
+    milestones: Arc<Milestones>,
     outcome: Receiver<Result<Summary>>,
 }
 
 impl Monitor {
     /// Returns once the first frame is in or has taken too long, and fails if watching has.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
-        let progress = Arc::new(Progress::default());
+        let milestones = Arc::new(Milestones::default());
         let (ready, is_ready) = channel();
         let (finished, outcome) = channel();
-        let shared = Arc::clone(&progress);
+        let shared = Arc::clone(&milestones);
         std::thread::Builder::new().name("monitor".into()).spawn(move || {
             let watched = Bug::catch(|| watch_command(&setup, &shared, &ready));
             _ = finished.send(watched.unwrap_or_else(|bug| Err(bug.into())));
@@ -54,30 +54,30 @@ impl Monitor {
             // Before the command has ended, only a failure ends the thread.
             outcome.recv()??;
         }
-        progress.command_started.get_or_init(Instant::now);
-        Ok(Self { progress, outcome })
+        milestones.command_started.get_or_init(Instant::now);
+        Ok(Self { milestones, outcome })
     }
 
     /// For how long the command had run when the first frame was in.
     pub fn unwatched(&self) -> Duration {
-        let times = self.progress.first_frame.get().zip(self.progress.command_started.get());
+        let times = self.milestones.first_frame.get().zip(self.milestones.command_started.get());
         times.map_or(Duration::ZERO, |(frame, started)| frame.saturating_duration_since(*started))
     }
 
     /// This is to be called once the command has ended.
     pub fn finish(&self) -> Result<Summary> {
-        let has_begun = self.progress.first_frame.get().is_some();
-        self.progress.command_ended.raise(SUCCESS);
+        let has_begun = self.milestones.first_frame.get().is_some();
+        self.milestones.command_ended.raise(SUCCESS);
         let patience = if has_begun { END_PATIENCE } else { Duration::ZERO };
         (self.outcome.recv_timeout(patience))
             .unwrap_or_else(|_| Err(eyre!("the driver did not answer in time")))
     }
 }
 
-fn watch_command(setup: &Setup, progress: &Progress, ready: &Sender<()>) -> Result<Summary> {
+fn watch_command(setup: &Setup, milestones: &Milestones, ready: &Sender<()>) -> Result<Summary> {
     let watch_with = |options: &Options| {
-        watch(setup, options, &progress.command_ended, |session| {
-            follow_command(session, setup, progress, ready)
+        watch(setup, options, &milestones.command_ended, |session| {
+            follow_command(session, setup, milestones, ready)
         })
     };
     let watched = watch_with(&setup.options).or_else(|error| {
@@ -94,11 +94,11 @@ fn watch_command(setup: &Setup, progress: &Progress, ready: &Sender<()>) -> Resu
 fn follow_command(
     session: &mut Session,
     setup: &Setup,
-    progress: &Progress,
+    milestones: &Milestones,
     ready: &Sender<()>,
 ) -> Result<Summary> {
     take_first_frame(session, setup)?;
-    let is_before_command = progress.command_started.get().is_none();
+    let is_before_command = milestones.command_started.get().is_none();
     let mut summariser = if session.model.machine.simulated {
         // No real command can use a simulated GPU, so the demo's own jobs stand in for it.
         Summariser::begin(session, Subject::Machine, false)
@@ -107,7 +107,7 @@ fn follow_command(
         let subject = Subject::Command(Box::new(move |process| lineage.owner_of(process)));
         Summariser::begin(session, subject, is_before_command)
     };
-    progress.first_frame.get_or_init(Instant::now);
+    milestones.first_frame.get_or_init(Instant::now);
     _ = ready.send(());
     summariser.follow_live(session, Moment::NEVER);
     Ok(gathered_summary(&summariser, session))

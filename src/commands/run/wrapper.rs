@@ -53,12 +53,12 @@ impl Unwatched {
 
 /// How the command ended.
 #[derive(Clone, Copy)]
-struct Ending {
+struct CommandEnd {
     status: ExitStatus,
     time: Duration,
 }
 
-impl Ending {
+impl CommandEnd {
     fn signal(self) -> Option<u8> {
         self.status.signal().and_then(|signal| u8::try_from(signal).ok())
     }
@@ -85,7 +85,7 @@ pub fn run_command(flags: &SharedOptions, arguments: &RunArguments) -> Result<u8
         Ok(child) => child,
         Err(error) => return Ok(explain_failed_start(&words[0], &error)),
     };
-    let ending = Ending { status: Relay { child, witness }.wait(), time: started.elapsed() };
+    let ending = CommandEnd { status: Relay { child, witness }.wait(), time: started.elapsed() };
     if let Err(bug) = Bug::catch(|| report(flags, arguments, watching, ending)) {
         say(&format!("no summary: {bug}"));
     }
@@ -113,7 +113,7 @@ fn report(
     flags: &SharedOptions,
     arguments: &RunArguments,
     watching: Result<Watching, Unwatched>,
-    ending: Ending,
+    ending: CommandEnd,
 ) {
     // A config file that could not be read may have asked for redaction.
     let redact = watching.as_ref().map_or(true, |watching| watching.redact);

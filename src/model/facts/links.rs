@@ -54,8 +54,10 @@ pub(super) fn is_always_linked(gpu: &GpuInfo) -> bool {
 
 impl<'a> Siblings<'a> {
     pub fn all_in(machine: &'a Machine) -> Vec<Self> {
-        let mig_gpus =
-            machine.gpus.iter().filter(|gpu| gpu.mig).count() + machine.host.unwatched_mig_gpus;
+        let mig_gpus = machine
+            .host
+            .unwatched_mig_gpus
+            .saturating_add(machine.gpus.iter().filter(|gpu| gpu.mig).count());
         let mut sets = Vec::new();
         for mut gpus in sibling_sets(machine) {
             gpus.retain(|gpu| !gpu.mig && matches!(gpu.links, Ok(_) | Err(Missing::Unsupported)));

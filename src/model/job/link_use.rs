@@ -61,15 +61,13 @@ impl DirectionUse {
         Self { active_share, active_rate: Some(Rate(bytes / (active_share * seconds_in(points)))) }
     }
 
-    /// The use that a mean rate comes to, if copies go as fast as they did in a trace.
-    fn at_mean_rate(self, mean: Rate) -> Option<Self> {
-        match self.active_rate {
-            Some(rate) => {
-                let rate = rate.max(mean);
-                Some(Self { active_share: mean / rate, active_rate: Some(rate) })
-            }
-            None => (mean < QUIET_ON_AVERAGE).then(Self::default),
+    /// The use that a mean rate comes to, if copies go at `usual_rate` while they run.
+    fn at_mean_rate(mean: Rate, usual_rate: Option<Rate>) -> Option<Self> {
+        if mean < QUIET_ON_AVERAGE {
+            return Some(Self::default());
         }
+        let rate = usual_rate?.max(mean);
+        Some(Self { active_share: mean / rate, active_rate: Some(rate) })
     }
 }
 
@@ -91,10 +89,16 @@ impl LinkUse {
         })
     }
 
-    /// The use at other mean rates, if the copies are like those of this trace. There is none if a
-    /// direction that was quiet in the trace now carries traffic.
+    /// The use at other mean rates, if the copies are like those of this trace. A direction that was
+    /// quiet in the trace is taken to be like the other, unless it now carries more than that does.
     pub(super) fn at_mean_rates(self, wire: Duplex<Rate>) -> Option<Self> {
-        let both = self.directions.zip(mean_copy_rates(wire), DirectionUse::at_mean_rate);
+        let means = mean_copy_rates(wire);
+        let Duplex { rx, tx } = self.directions.map(|direction| direction.active_rate);
+        let usual_rates = Duplex {
+            rx: rx.or(tx.filter(|_| means.rx < means.tx)),
+            tx: tx.or(rx.filter(|_| means.tx < means.rx)),
+        };
+        let both = means.zip(usual_rates, DirectionUse::at_mean_rate);
         let directions = Duplex { rx: both.rx?, tx: both.tx? };
         let active_share = (directions.rx.active_share + directions.tx.active_share).min(1.0);
         Some(Self { directions, active_share })

@@ -39,6 +39,8 @@ pub struct JobWatch {
     trace: Option<Trace>,
     /// This is kept apart, since a trace outlives the frames of its time.
     during_trace: Option<Activity>,
+    /// A trace says nothing of the copies of a job that came after it.
+    is_trace_of_earlier_job: bool,
     spinning_since: Option<Moment>,
 }
 
@@ -49,6 +51,7 @@ impl JobWatch {
         activity: Activity,
         link: LinkCapacity,
     ) {
+        self.is_trace_of_earlier_job |= activity.has_job == Ok(true) && self.is_vacant();
         let last_end = self.frames.back().map(|frame| frame.end);
         while let Some(oldest) = self.frames.front()
             && (end.since(oldest.end) > ScopeRequest::LONGEST_SPAN
@@ -73,6 +76,7 @@ impl JobWatch {
             Some(trace) if piece.began <= trace.began() => return,
             _ => self.trace = Some(Trace::new(Arc::clone(piece), self.capacity.ceiling)),
         }
+        self.is_trace_of_earlier_job = false;
         self.match_frames_to_trace();
     }
 
@@ -85,6 +89,10 @@ impl JobWatch {
     /// The activity in the latest frame.
     pub fn latest(&self) -> Option<Activity> {
         self.frames.back().map(|frame| frame.activity)
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.latest().is_some_and(|activity| activity.has_job == Ok(false))
     }
 
     pub fn has_job(&self) -> bool {
@@ -150,7 +158,8 @@ impl JobWatch {
     }
 
     fn evidence(&self, activity: Activity) -> Evidence {
-        let traced_use = self.trace.as_ref().and_then(Trace::link_use).unwrap_or_default();
+        let of_this_job = self.trace.as_ref().filter(|_| !self.is_trace_of_earlier_job);
+        let traced_use = of_this_job.and_then(Trace::link_use).unwrap_or_default();
         let LinkCapacity { ceiling, attainable, undegraded_ceiling } = self.capacity;
         Evidence {
             activity,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::energy::{EnergyTally, EnergyTotal};
 use super::slowdown::{SlowdownTally, SlowdownTotal};
 use super::tenancy::{Subject, Tenancy};
-use super::verdicts::{MainVerdict, TimeSpent, VerdictTally, shows_work};
+use super::verdicts::{BoundTally, MainVerdict, TimeSpent, shows_work};
 use super::wire::{WireTally, WireTotal};
 use crate::model::Gpu;
 use crate::model::job::{Activity, Bound};
@@ -49,7 +49,7 @@ pub(super) struct GpuTally {
     peak_memory: Reading<Memory>,
     energy: EnergyTally,
     slowdown: SlowdownTally,
-    verdicts: VerdictTally,
+    verdicts: BoundTally,
     tenancy: Tenancy,
     has_worked: bool,
     /// In some frame there was no telling whether it had a job.
@@ -66,7 +66,7 @@ impl GpuTally {
             peak_memory: Err(Missing::Gap),
             energy: EnergyTally::default(),
             slowdown: SlowdownTally::new(start),
-            verdicts: VerdictTally::default(),
+            verdicts: BoundTally::default(),
             tenancy: Tenancy::default(),
             has_worked: false,
             was_unread: false,

@@ -68,7 +68,7 @@ struct Judged {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct VerdictTally {
+pub(super) struct BoundTally {
     spent: TimeSpent,
     judged: BTreeMap<Bound, Judged>,
     window: Option<Activity>,
@@ -81,7 +81,7 @@ pub(super) struct VerdictTally {
     unexplained: Option<Activity>,
 }
 
-impl VerdictTally {
+impl BoundTally {
     /// A job that comes later is seen to start up, unlike one that was there all along.
     pub fn expect_a_new_job(&mut self) {
         self.start_up_work_left = WORK_THAT_ENDS_START_UP;

@@ -29,12 +29,12 @@ pub struct WireTotal {
 
 /// What one counter has gained. A reading after a gap brings in the bytes of that gap too.
 #[derive(Clone, Copy, Debug, Default)]
-struct CounterGain {
+struct GainedTotals {
     last: Option<Totals>,
     gained: Totals,
 }
 
-impl CounterGain {
+impl GainedTotals {
     fn observe(&mut self, now: Totals) {
         let Some(last) = self.last.replace(now) else { return };
         let was_reset = now.covered < last.covered || now.rx < last.rx || now.tx < last.tx;
@@ -48,7 +48,7 @@ impl CounterGain {
 #[derive(Clone, Debug)]
 pub(super) struct WireTally {
     /// Each NVLink is followed alone, since their sum leaps when one drops out or comes back.
-    counters: BTreeMap<u32, CounterGain>,
+    counters: BTreeMap<u32, GainedTotals>,
     why_unread: Missing,
     peak: Duplex<Rate>,
     ceiling: Reading<Rate>,
