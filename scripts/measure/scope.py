@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from report import Bench, Json, cpu_seconds
 from terminal import Terminal
 
 JOBS = [sys.executable, str(Path(__file__).with_name("jobs.py"))]
-PAIRS = 12
+PAIRS = 120
+HALF_OF_A_PAIR = 0.04
 
 
 @dataclass
@@ -150,37 +152,41 @@ def wrapping(bench: Bench) -> None:
 
 
 @contextmanager
-def watcher(bench: Bench, kind: str | None) -> Iterator[None]:
-    """`summary` watches as `run` does, and can be started and stopped beside one running job."""
-    if kind == "the Job tab":
-        with Terminal([bench.binary]) as terminal:
-            terminal.wait_for("Job")
-            terminal.press("6")
-            terminal.wait_for("a sample")
-            yield
-    elif kind == "summary":
-        with Terminal([bench.binary, "summary", "--for", "1m"]):
-            # Its first short scope starts after two frames, and so falls into the timed second.
-            time.sleep(1)
-            yield
-    else:
-        time.sleep(0.2)
-        yield
+def job_tab(bench: Bench) -> Iterator[Terminal]:
+    with Terminal([bench.binary]) as terminal:
+        terminal.wait_for("Job")
+        terminal.press("6")
+        terminal.wait_for("a sample")
+        yield terminal
 
 
-def percent_lost(bench: Bench, job: RunningJob, kind: str, is_watched_first: bool) -> float:
+@contextmanager
+def wrapper(bench: Bench) -> Iterator[Terminal]:
+    with Terminal([bench.binary, "run", "--", "sleep", "600"]) as terminal:
+        time.sleep(0.5)
+        yield terminal
+
+
+def percent_lost(job: RunningJob, watcher: Terminal, is_watched_first: bool) -> float:
     steps: dict[bool, float] = {}
     for is_watched in (is_watched_first, not is_watched_first):
-        with watcher(bench, kind if is_watched else None):
-            steps[is_watched] = job.step_seconds_over(0.8)
+        watcher.process.send_signal(signal.SIGCONT if is_watched else signal.SIGSTOP)
+        steps[is_watched] = job.step_seconds_over(HALF_OF_A_PAIR)
     return 100 * (steps[True] / steps[False] - 1)
 
 
 def slowdown(bench: Bench) -> None:
+    """A job's speed drifts by a tenth within seconds, so the pairs are short and many.
+
+    The watcher is stopped and continued, since starting it afresh would take longer than a pair.
+    """
     with RunningJob() as job:
         for name in ("streamed-weights", "launches"):
             job.ask(name)
-            for kind in ("the Job tab", "summary"):
-                losses = [percent_lost(bench, job, kind, pair % 2 == 0) for pair in range(PAIRS)]
-                bench.note(f"{name} beside {kind}: {[round(loss, 1) for loss in sorted(losses)]}")
-                bench.check("percent slowdown, median", statistics.median(losses), high=1)
+            for start_watcher in (job_tab, wrapper):
+                with start_watcher(bench) as watcher:
+                    losses = [percent_lost(job, watcher, pair % 2 == 0) for pair in range(PAIRS)]
+                    watcher.process.send_signal(signal.SIGCONT)
+                low, median, high = statistics.quantiles(losses, n=4)
+                spread = f"{name}, {start_watcher.__name__}, quartiles {low:.1f} and {high:.1f}"
+                bench.check(f"{spread}: percent slowdown", median, high=1)

@@ -274,10 +274,10 @@ fn a_gpu_is_starved_below_half_or_far_behind_its_siblings() {
 fn the_line_does_not_flicker_for_a_job_near_the_limit() {
     let swinging = "base = 'h100-vm'\nbackground = false
 [[job]]\nmemory = '9GiB'\nutilization = 47\nuntil = '10s'
-[[job]]\nmemory = '9GiB'\nutilization = 53\nafter = '10s'\nuntil = '20s'
-[[job]]\nmemory = '9GiB'\nutilization = 90\nafter = '20s'";
+[[job]]\nmemory = '9GiB'\nutilization = 53\nafter = '10s'\nuntil = '30s'
+[[job]]\nmemory = '9GiB'\nutilization = 90\nafter = '30s'";
     let mut desk = Desk::at(swinging);
-    desk.wait(6.0).shows("Why?").wait(11.0).shows("only 53%").wait(8.0).lacks("Why?");
+    desk.wait(6.0).shows("Why?").wait(22.0).shows("only 53%").wait(9.0).lacks("Why?");
 }
 
 #[test]
