@@ -2,7 +2,7 @@
 
     python3 scripts/measure target/release/gpulinktop --nvtop PATH --nvbandwidth PATH [SECTION...]
 
-It needs an idle GPU and `nvidia-ml-py`; `memory`, `power`, `verdicts`, `run` and
+It needs an idle GPU and `nvidia-ml-py`; `memory`, `power`, `cost`, `verdicts`, `run` and
 `scope-slowdown` also need PyTorch, and `verdicts` CuPy. It changes no setting.
 """
 

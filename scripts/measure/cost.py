@@ -10,6 +10,7 @@ import pynvml
 from loads import gpu
 from plain import MIB, Cuda
 from report import Bench, cpu_seconds, status_number
+from scope import RunningJob
 from terminal import Terminal
 
 
@@ -58,6 +59,9 @@ def watching(bench: Bench) -> None:
     compare("idle", 200)
     with Cuda() as cuda, cuda.copying():
         compare("under load", 4000)
+    with RunningJob() as job:
+        job.ask("pinned")
+        compare("under a training job", 4000)
 
 
 def older_sources(bench: Bench) -> None:

@@ -295,7 +295,7 @@ fn the_binary_describes_itself() {
 }
 
 fn ends_by_itself(line: &str) -> bool {
-    ["bench", "doctor", "topo", "--count", "=list"].iter().any(|word| line.contains(word))
+    ["bench", "doctor", "topo", "scope", "--count", "=list"].iter().any(|word| line.contains(word))
 }
 
 /// The README's and the manual's examples that need no GPU and end by themselves.
