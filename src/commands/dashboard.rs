@@ -11,6 +11,7 @@ use crate::sample::TroubleKind;
 use crate::session::{Options, Session, SessionError};
 use crate::sim::{DEFAULT_MACHINE, MachineFile};
 use crate::source::{SimulatedMachine, SourceError};
+use crate::ui::LocalZone;
 
 const NO_GPU: &str = "No NVIDIA GPU or driver was found here, so this is a simulated machine.";
 
@@ -18,6 +19,7 @@ pub fn run(setup: Setup) -> Result<u8> {
     let settings = Settings {
         ascii: setup.ascii,
         color: setup.color,
+        zone: LocalZone::here(),
         mouse: setup.mouse,
         read_only: setup.options.read_only,
         allow_busy: setup.allow_busy,

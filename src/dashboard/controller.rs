@@ -86,6 +86,7 @@ impl Controller {
     pub fn new(theme: Theme, settings: Settings, clock: Arc<dyn Clock>, wake: &Signal) -> Self {
         let status = Status {
             read_only: settings.read_only,
+            zone: settings.zone.clone(),
             presets: settings.presets.clone(),
             ..Status::default()
         };

@@ -2,13 +2,14 @@
 
 use crate::session::Session;
 use crate::spec::{LoadSpec, NamedLoad};
-use crate::ui::ColorChoice;
+use crate::ui::{ColorChoice, LocalZone};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// `None` leaves it to the locale and the terminal.
     pub ascii: Option<bool>,
     pub color: ColorChoice,
+    pub zone: LocalZone,
     pub mouse: bool,
     pub read_only: bool,
     pub allow_busy: bool,

@@ -6,6 +6,7 @@ mod command;
 mod environment;
 mod keymap;
 mod layout;
+mod local_zone;
 mod screens;
 mod state;
 mod tab;
@@ -17,6 +18,7 @@ mod words;
 
 pub use app::App;
 pub use command::{Command, Input, Key, Playback, Work};
+pub use local_zone::LocalZone;
 pub use state::{Question, Tone};
 pub use theme::{ColorChoice, Depth, Glyphs, Theme};
 pub use view::{ReplayStatus, Status, View};

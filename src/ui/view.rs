@@ -1,5 +1,6 @@
 //! Everything that a frame is drawn from.
 
+use super::local_zone::LocalZone;
 use crate::bench::NotApplicable;
 use crate::doctor::Report;
 use crate::model::Model;
@@ -21,6 +22,7 @@ pub struct View<'a> {
 pub struct Status {
     pub paused: bool,
     pub read_only: bool,
+    pub zone: LocalZone,
     /// Why the demo is shown in place of this machine.
     pub banner: Option<String>,
     pub recording_failure: Option<String>,

@@ -7,9 +7,9 @@ use crate::doctor::Severity;
 use crate::model::Gpu;
 use crate::model::job::Bound;
 use crate::sample::{
-    Basis, GpuId, Judgement, Machine, Missing, Place, Process, Proof, Reading, Route, Verdict,
+    Basis, GpuId, Judgement, Missing, Place, Process, Proof, Reading, Route, Verdict,
 };
-use crate::units::{Bytes, Moment, Rate, ranges};
+use crate::units::{Bytes, Rate, ranges};
 
 /// A piece of text and the ink to write it in.
 #[derive(Clone, Debug, PartialEq)]
@@ -191,11 +191,6 @@ pub fn gpu_list(gpus: &[GpuId]) -> String {
 /// A matrix's heading for a place: `3` or `host`.
 pub fn place_number(place: Place) -> String {
     place.gpu().map_or("host".to_owned(), |gpu| gpu.0.to_string())
-}
-
-/// The time of day in UTC. Unlike an age, it never needs drawing again.
-pub fn time_of_day(machine: &Machine, moment: Moment) -> String {
-    machine.time_of(moment).strftime("%H:%M:%S").to_string()
 }
 
 /// Writes a time as in `1:05` or `2:01:05`.

@@ -61,7 +61,7 @@ fn process_page(mut page: Document, scene: Scene<'_>, key: ProcessKey) -> Docume
 
 fn memory_page(mut page: Document, scene: Scene<'_>) -> Document {
     memory::account::write(&mut page, scene);
-    page.heading("Log (UTC)");
+    page.heading(&format!("Log ({})", scene.zone_name()));
     doctor::events(&mut page, scene, &[EventKind::Memory], usize::MAX);
     page
 }

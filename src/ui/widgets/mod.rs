@@ -5,6 +5,7 @@ mod canvas;
 pub mod chart;
 mod document;
 pub mod grid;
+pub mod history_chart;
 mod labelled_chart;
 mod partial_cells;
 mod pen;
@@ -13,7 +14,8 @@ mod table;
 
 pub use canvas::{Canvas, ClickTarget, KeyHint};
 pub use document::Document;
+pub use history_chart::HistoryChart;
 pub use labelled_chart::{ChartSeries, LabelledChart};
 pub use pen::Pen;
-pub use scales::{Sides, TimeScale};
+pub use scales::{Sides, TimeScale, ValueScale};
 pub use table::{Column, Table};

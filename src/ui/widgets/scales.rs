@@ -7,6 +7,12 @@ use crate::units::whole;
 /// Each tick of a value axis is one of these times a power of ten.
 const ROUND_VALUES: [f64; 4] = [1.0, 2.0, 2.5, 5.0];
 const ROUND_TIMES: [f64; 3] = [1.0, 2.0, 5.0];
+const SECONDS_IN_A_MINUTE: f64 = 60.0;
+const SECONDS_IN_AN_HOUR: f64 = 3600.0;
+/// Ticks that are further apart than this many seconds fall on what is round on a clock.
+const LONGEST_DECIMAL_TICK: f64 = 20.0;
+const ROUND_MINUTES: [f64; 12] =
+    [0.5, 1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 180.0, 360.0, 720.0];
 /// More labels than these would only clutter an axis, however long it is.
 const MOST_VALUE_TICKS: u16 = 10;
 const MOST_TIME_TICKS: u16 = 8;
@@ -46,8 +52,17 @@ impl ValueScale {
     /// The finest scale that shows each side up to its `reach`. There is none if the rows are too
     /// few, or if neither side reaches anywhere.
     pub fn fitting(reach: Sides<f64>, rows: u16) -> Option<Self> {
+        Self::with_at_most(MOST_VALUE_TICKS, reach, rows)
+    }
+
+    /// The finest scale for one side alone, which has half as many labels.
+    pub fn one_sided(reach: f64, rows: u16) -> Option<Self> {
+        Self::with_at_most(MOST_VALUE_TICKS / 2, Sides { above: reach, below: 0.0 }, rows)
+    }
+
+    fn with_at_most(most_ticks: u16, reach: Sides<f64>, rows: u16) -> Option<Self> {
         let furthest = Some(reach.above.max(reach.below)).filter(|reach| *reach > 0.0)?;
-        let least_spacing = rows.div_ceil(MOST_VALUE_TICKS).max(1);
+        let least_spacing = rows.div_ceil(most_ticks).max(1);
         let scales = round_numbers(furthest / 20.0, &ROUND_VALUES).flat_map(|tick| {
             (least_spacing..=least_spacing * 2 + 1).map(move |apart| Self::new(tick, apart, reach))
         });
@@ -112,7 +127,7 @@ impl TimeScale {
     pub fn ticks(self, columns: u16) -> Vec<TimeTick> {
         let per_column = self.span.as_secs_f64() / f64::from(columns.max(1));
         let least = per_column * LEAST_COLUMNS_PER_TICK.max(f64::from(columns / MOST_TIME_TICKS));
-        let Some(apart) = round_numbers(least, &ROUND_TIMES).find(|time| *time >= least) else {
+        let Some(apart) = round_time_from(least) else {
             return Vec::new();
         };
         // The slack keeps a tick that rounding has put just outside an edge.
@@ -129,12 +144,28 @@ impl TimeScale {
     }
 
     fn label(self, second: f64) -> String {
-        if self.span >= LABELLED_IN_SECONDS {
+        if is_several_whole(second, SECONDS_IN_AN_HOUR) {
+            format!("{} h", round_figure(second / SECONDS_IN_AN_HOUR))
+        } else if is_several_whole(second, SECONDS_IN_A_MINUTE) {
+            format!("{} min", round_figure(second / SECONDS_IN_A_MINUTE))
+        } else if self.span >= LABELLED_IN_SECONDS {
             format!("{} s", round_figure(second))
         } else {
             format!("{} ms", round_figure(second * 1000.0))
         }
     }
+}
+
+fn is_several_whole(second: f64, unit: f64) -> bool {
+    second.abs() > unit && second % unit == 0.0
+}
+
+/// The shortest round time of at least this many seconds.
+fn round_time_from(least: f64) -> Option<f64> {
+    if least <= LONGEST_DECIMAL_TICK {
+        return round_numbers(least, &ROUND_TIMES).find(|time| *time >= least);
+    }
+    ROUND_MINUTES.iter().map(|minutes| minutes * SECONDS_IN_A_MINUTE).find(|time| *time >= least)
 }
 
 #[cfg(test)]
@@ -157,6 +188,13 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn long_spans_are_labelled_as_on_a_clock() {
+        let scale = TimeScale { first_second: -21_600.0, span: Duration::from_hours(6) };
+        let labels: Vec<String> = scale.ticks(40).into_iter().map(|tick| tick.label).collect();
+        assert_eq!(labels, ["-6 h", "-4 h", "-2 h", "0 s"]);
     }
 
     #[test]

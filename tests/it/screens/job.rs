@@ -153,7 +153,7 @@ fn zooming_out_loses_no_burst_and_leaves_the_other_charts_alone() {
     let mut desk = watching(&job_on("h100-vm", "40GB/s", "1ms/499ms"));
     desk.keys("------").wait(PIECE).shows("3000 ms");
     assert!(burst_starts(&mut desk).len() >= 7, "{}", desk.screen());
-    desk.keys("1").shows("60 s ×").keys("6").wait(5.0).shows("3000 ms");
+    desk.keys("1").shows(" -60 s ").keys("6").wait(5.0).shows("3000 ms");
     desk.click_on("f fit").lacks("3000 ms").lacks("f fit");
 }
 

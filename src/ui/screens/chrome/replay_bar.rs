@@ -24,7 +24,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, replay: &Repl
     };
     let mut pen = canvas.row(area, 0);
     pen.field(STATE_WIDTH).text(&format!(" {state} {}×", replay.speed), Role::Key.bold());
-    pen.text(&format!("{} UTC ", words::time_of_day(&scene.model.machine, now)), Role::Text);
+    pen.text(&format!("{} {} ", scene.time_of_day(now), scene.zone_name()), Role::Text);
     if !replay.notices.is_empty() {
         pen.right(&format!("{} ", counted(replay.notices.len(), "notice")), Role::Warning);
         pen.right(&format!("{} ", keymap::label_of(Action::Notices)), Role::Key.bold());

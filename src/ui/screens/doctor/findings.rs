@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::timeline::events;
 use crate::doctor::Finding;
-use crate::sample::{EventKind, ExperimentName, Keyword, Machine};
+use crate::sample::{EventKind, ExperimentName, Keyword};
 use crate::ui::keymap::{self, Action};
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
@@ -21,12 +21,12 @@ pub fn describe(page: &mut Document, scene: Scene<'_>) {
         page.paragraph(&format!("✓ Nothing wrong in {checks}."), Role::Good.bold());
     }
     for finding in &report.findings {
-        describe_finding(page.gap(), &scene.model.machine, finding);
+        describe_finding(page.gap(), scene, finding);
     }
     describe_active_test(page, scene);
 }
 
-fn describe_finding(page: &mut Document, machine: &Machine, finding: &Finding) {
+fn describe_finding(page: &mut Document, scene: Scene<'_>, finding: &Finding) {
     let SeverityMark { sign, role } = words::severity(finding.severity);
     page.line([
         phrase(format!(" {sign} {} ", finding.severity), role.reversed()),
@@ -35,9 +35,9 @@ fn describe_finding(page: &mut Document, machine: &Machine, finding: &Finding) {
     ]);
     page.paragraph(&finding.summary, Role::Text.bold());
     if !finding.ongoing {
-        let first = words::time_of_day(machine, finding.seen.first);
-        let last = words::time_of_day(machine, finding.seen.last);
-        let lasted = format!("It lasted from {first} to {last} UTC.");
+        let first = scene.time_of_day(finding.seen.first);
+        let last = scene.time_of_day(finding.seen.last);
+        let lasted = format!("It lasted from {first} to {last} {}.", scene.zone_name());
         page.entry("Ended", LABEL_WIDTH, &phrase(lasted, Role::Text));
     }
     page.entry("Evidence", LABEL_WIDTH, &phrase(&finding.evidence, Role::Text));
@@ -58,7 +58,7 @@ fn describe_active_test(page: &mut Document, scene: Scene<'_>) {
 
 /// Draws a panel with each finding's summary, and then the latest events.
 pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-    let inside = canvas.titled(panel, "Findings and events", Role::Text, "UTC");
+    let inside = canvas.titled(panel, "Findings and events", Role::Text, &scene.zone_name());
     let mut page = Document::within(panel);
     let findings = &scene.view.report.findings;
     if findings.is_empty() {
@@ -66,17 +66,17 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     }
     for finding in findings {
         let SeverityMark { sign, role } = words::severity(finding.severity);
-        let summary = summary_with_end(&scene.model.machine, finding);
+        let summary = summary_with_end(scene, finding);
         page.hanging(phrase(format!("{sign} "), role.bold()), &summary);
     }
     events(&mut page, scene, EventKind::ALL, inside.height.into());
     page.draw(canvas, inside);
 }
 
-fn summary_with_end(machine: &Machine, finding: &Finding) -> Phrase {
+fn summary_with_end(scene: Scene<'_>, finding: &Finding) -> Phrase {
     if finding.ongoing {
         return phrase(&finding.summary, Role::Text);
     }
-    let end = words::time_of_day(machine, finding.seen.last);
+    let end = scene.time_of_day(finding.seen.last);
     phrase(format!("Until {end}: {}", finding.summary), Role::Muted)
 }

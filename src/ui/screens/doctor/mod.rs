@@ -36,7 +36,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 fn draw_one_column(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
     let mut page = Document::within(area);
     findings::describe(&mut page, scene);
-    page.heading("Timeline (UTC)");
+    page.heading(&format!("Timeline ({})", scene.zone_name()));
     events(&mut page, scene, &[EventKind::Health], MOST_EVENTS_IN_ONE_COLUMN);
     condition::describe(&mut page, scene);
     checks::describe(&mut page, scene.view.report);
@@ -72,7 +72,8 @@ fn draw_sidebar(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
     let mut timeline = Document::within(area);
     events(&mut timeline, scene, &[EventKind::Health], usize::MAX);
-    let inside = canvas.titled(area, "Timeline", Role::Text, "UTC, newest first");
+    let order = format!("{}, newest first", scene.zone_name());
+    let inside = canvas.titled(area, "Timeline", Role::Text, &order);
     timeline.draw_scrolled(canvas, area, inside, scroll);
 }
 

@@ -18,7 +18,7 @@ pub fn events(page: &mut Document, scene: Scene<'_>, kinds: &[EventKind], most: 
         page.paragraph("Nothing so far.", Role::Muted);
     }
     for event in events.into_iter().take(most) {
-        let time = words::time_of_day(&scene.model.machine, event.at);
+        let time = scene.time_of_day(event.at);
         let lead = format!("{time} {} ", words::gpu_list(&event.gpus));
         let role = if event.kind == EventKind::Health { Role::Warning } else { Role::Text };
         page.hanging(phrase(lead, Role::Muted), &phrase(&*event.text, role));

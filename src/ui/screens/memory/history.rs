@@ -1,17 +1,20 @@
 //! The selected GPU's memory over time, stacked by who held it.
 
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use ratatui::layout::Rect;
 
 use super::swatches;
 use crate::model::{MemoryHolder, Series};
+use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
-use crate::ui::widgets::{Canvas, chart};
+use crate::ui::widgets::chart::{self, Grows};
+use crate::ui::widgets::{Canvas, HistoryChart, ValueScale, history_chart};
 use crate::ui::words;
 use crate::ui::words::Phrase;
-use crate::units::{Bytes, rough_duration, whole};
+use crate::units::{Bytes, whole};
 
 /// The layers of the chart are listed from the bottom up.
 const LAYERS: [MemoryHolder; 4] = MemoryHolder::ALL;
@@ -49,16 +52,26 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let memory = scene.gpu.frame.memory;
     let Phrase { text: used, .. } =
         words::reading(memory, |memory| format!("{} used", memory.used));
-    let inside = canvas.titled(panel, &format!("{} memory", scene.gpu.id()), Role::Memory, &used);
-    let span = scene.state.span(scene.model);
-    let stacks = stacks(scene, span, inside.width.into());
-    let peak = stacks.iter().map(MemoryStack::height).fold(0.0, f64::max);
-    let top = chart::axis_top(peak, LEAST_TOP_GIB, memory.ok().map(|memory| memory.total.in_gib()));
-    for level in 0..inside.height {
-        draw_level(canvas, inside, &stacks, top, level);
+    let mut inside = canvas.panel(panel, "", Role::Text);
+    let mut edge = canvas.top_edge(panel);
+    edge.text(&format!(" {} memory ", scene.gpu.id()), Role::Memory.bold());
+    edge.text("GiB ", Role::Muted).caption(&used, Role::Muted);
+
+    let axis = inside.cut_bottom(1);
+    let (plot, span) = (HistoryChart::plot_area(inside), scene.state.span(scene.model));
+    let stacks = stacks(scene, span, plot.width.into());
+    let peak = stacks.iter().map(MemoryStack::height).fold(LEAST_TOP_GIB, f64::max);
+    if let Some(scale) = ValueScale::one_sided(peak, plot.height) {
+        history_chart::draw_value_axis(canvas, inside, scale, Grows::Up);
+        for level in 0..plot.height {
+            draw_level(canvas, plot, &stacks, scale.value_at(1), level);
+        }
     }
-    let scale = format!(" {} × {top:.0} GiB ", rough_duration(span));
-    canvas.bottom_edge(panel).text(&scale, Role::Muted);
+    let per_cell = chart::values_per_cell(canvas.theme.glyphs);
+    let heights = stacks.iter().map(|stack| (!stack.is_gap).then(|| stack.height()));
+    let values: Vec<Option<f64>> = heights.flat_map(|height| repeat_n(height, per_cell)).collect();
+    history_chart::draw_time_axis(canvas, axis, &values, Role::Memory);
+    history_chart::write_ages(canvas, panel, plot, span);
 }
 
 fn stacks(scene: Scene<'_>, span: Duration, count: usize) -> Vec<MemoryStack> {
@@ -67,10 +80,16 @@ fn stacks(scene: Scene<'_>, span: Duration, count: usize) -> Vec<MemoryStack> {
     (0..count).map(|column| MemoryStack::of(layers.each_ref().map(|layer| layer[column]))).collect()
 }
 
-/// Draws the row that is `level` rows above the bottom of a chart that reaches `top` GiB.
-fn draw_level(canvas: &mut Canvas<'_>, area: Rect, stacks: &[MemoryStack], top: f64, level: u16) {
-    let gib_per_row = top / f64::from(area.height);
-    let floor = f64::from(level) * gib_per_row;
+/// Draws the row that is `level` rows above the axis. Heights are measured from the axis's line,
+/// which runs through the middle of its row, so that a stack ends level with the tick for its size.
+fn draw_level(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    stacks: &[MemoryStack],
+    gib_per_row: f64,
+    level: u16,
+) {
+    let floor = (f64::from(level) + 0.5) * gib_per_row;
     let brightness = f64::from(level + 1) / f64::from(area.height);
     let glyphs = canvas.theme.glyphs;
     let mut pen = canvas.row(area, area.height - 1 - level);
@@ -79,8 +98,7 @@ fn draw_level(canvas: &mut Canvas<'_>, area: Rect, stacks: &[MemoryStack], top: 
         let swatch = swatches::of(stack.holder_between(floor, floor + gib_per_row));
         let ink = swatch.role.shade(brightness);
         match eighths {
-            0 if level > 0 => pen.skip(1),
-            0 if stack.is_gap => pen.repeat('·', 1, Role::Faint),
+            0 if level > 0 || stack.is_gap => pen.skip(1),
             8.. => pen.repeat(swatch.glyph, 1, ink),
             _ => pen.repeat(chart::rising(eighths.max(1), glyphs), 1, ink),
         };

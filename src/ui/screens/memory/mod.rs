@@ -79,7 +79,7 @@ fn draw_account(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
 }
 
 fn draw_log(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-    let inside = canvas.titled(panel, "Log", Role::Text, "UTC");
+    let inside = canvas.titled(panel, "Log", Role::Text, &scene.zone_name());
     let mut page = Document::within(panel);
     super::doctor::events(&mut page, scene, &[EventKind::Memory], inside.height.into());
     page.draw(canvas, inside);

@@ -3,6 +3,7 @@
 use crate::model::{Channel, WireKind};
 use crate::ui::theme::Role;
 use crate::ui::words::Qualifier;
+use crate::units::Rate;
 
 pub fn role(channel: &Channel) -> Role {
     match channel.id.wire {
@@ -15,4 +16,12 @@ pub fn role(channel: &Channel) -> Role {
 /// The sign that stands before the channel's figures when they are not exact.
 pub fn mark(channel: &Channel) -> &'static str {
     Qualifier { is_estimated: channel.is_estimated, is_partial: channel.is_partial }.sign()
+}
+
+/// An axis reaches at least this high, so that an idle link's trickle is not blown up into a chart.
+pub fn least_reach(wire: WireKind) -> Rate {
+    match wire {
+        WireKind::HostLink | WireKind::Nvlink => Rate::gb(1.0),
+        WireKind::Vram => Rate::gb(100.0),
+    }
 }

@@ -1,161 +1,139 @@
 //! Charts of a channel's history. In and out are mirrored about one axis.
 
+use std::time::Duration;
+
 use ratatui::layout::Rect;
 
 use super::channels;
-use crate::model::{Channel, Gpu, History, LinkDirection, Series, SeriesSummary};
+use crate::model::{Channel, Gpu, History, LinkDirection, Series, SeriesSummary, WireKind};
 use crate::sample::{EventKind, TrafficSource};
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
-use crate::ui::widgets::chart::{self, Grows};
-use crate::ui::widgets::{Canvas, Pen};
-use crate::ui::words::Phrase;
-use crate::ui::words::{self, phrase};
-use crate::units::{Rate, narrow, rough_duration};
+use crate::ui::widgets::{Canvas, HistoryChart, Pen, chart, history_chart};
+use crate::ui::words::{self, Phrase, phrase};
+use crate::units::{Moment, Rate, narrow};
 
-/// An axis reaches at least this high, so that an idle link's trickle is not blown up into a chart.
-const LEAST_TOP: Rate = Rate::gb(1.0);
-const LEAST_VRAM_TOP: Rate = Rate::gb(100.0);
 /// In a lower panel the figures lie over the chart, whose rows are too few to spare.
-const LEAST_HEIGHT_FOR_ROWS_OF_FIGURES: u16 = 9;
+const LEAST_HEIGHT_FOR_ROWS_OF_FIGURES: u16 = 7;
 
 /// Draws the selected GPU's link to the host, and its NVLink beside that if it has any.
 pub fn both(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if scene.gpu.info.has_active_links() {
-        nvlink_chart(scene.gpu).draw_mirrored(canvas, area.cut_right(area.width / 2), scene);
+        ChannelChart::of_nvlink(scene).draw(canvas, area.cut_right(area.width / 2));
     }
-    host_chart(scene.gpu).draw_mirrored(canvas, area, scene);
+    ChannelChart::of_host_link(scene).draw(canvas, area);
 }
 
-pub fn vram(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-    vram_chart(scene.gpu).draw_one_way(canvas, panel, scene, LEAST_VRAM_TOP);
-}
-
-fn host_chart(gpu: &Gpu) -> ChannelChart<'_> {
-    let counted = if gpu.info.c2c.is_none() { "wire" } else { "payload" };
-    ChannelChart {
-        channel: gpu.host_channel(),
-        history: &gpu.history,
-        wire_name: words::route_name(gpu.info.host_route()),
-        what_is_counted: match gpu.frame.host_traffic.map(|host| host.source) {
-            Err(_) => counted.to_owned(),
-            Ok(TrafficSource::Gpm) => format!("{counted}, GPM"),
-            Ok(TrafficSource::Counter) => format!("{counted}, counter"),
-            Ok(TrafficSource::Window) => "~ estimate".to_owned(),
-        },
-    }
-}
-
-fn nvlink_chart(gpu: &Gpu) -> ChannelChart<'_> {
-    ChannelChart {
-        channel: gpu.nvlink_channel(),
-        history: &gpu.history,
-        wire_name: "NVLink",
-        what_is_counted: "payload".to_owned(),
-    }
-}
-
-fn vram_chart(gpu: &Gpu) -> ChannelChart<'_> {
-    ChannelChart {
-        channel: gpu.vram_channel(),
-        history: &gpu.history,
-        wire_name: "VRAM",
-        what_is_counted: "read + write".to_owned(),
-    }
-}
-
-struct ChannelChart<'a> {
+/// One channel of the scene's GPU, over the span that the user has chosen.
+pub struct ChannelChart<'a> {
+    scene: Scene<'a>,
     channel: Channel,
-    history: &'a History,
     wire_name: &'static str,
     what_is_counted: String,
+    /// The axis reaches at least this far. Charts of one height share a scale if this is the
+    /// highest [`ChannelChart::peak`] among them.
+    pub least_reach: Rate,
+    pub end: Moment,
+    pub span: Duration,
 }
 
-/// One direction of a channel, over the span on screen.
-struct DirectionHistory {
-    direction: LinkDirection,
-    summary: Option<SeriesSummary>,
-    values: Vec<Option<f64>>,
-}
-
-impl DirectionHistory {
-    fn peak(&self) -> f64 {
-        self.values.iter().flatten().copied().fold(0.0, f64::max)
-    }
-}
-
-impl ChannelChart<'_> {
-    fn draw_mirrored(&self, canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-        let role = channels::role(&self.channel);
-        let inside = self.draw_frame(canvas, panel, "GB/s each way");
-        let count = value_count(canvas, inside);
-        let inbound = self.direction_history(scene, LinkDirection::In, count);
-        let outbound = self.direction_history(scene, LinkDirection::Out, count);
-        let top = self.axis_top(inbound.peak().max(outbound.peak()), LEAST_TOP);
-
-        let mut plot = mirrored_plot_area(inside);
-        let half = plot.height / 2;
-        chart::filled(canvas, plot.cut_top(half), &inbound.values, top.0, Grows::Up, role);
-        chart::filled(canvas, plot.cut_bottom(half), &outbound.values, top.0, Grows::Down, role);
-        time_axis(canvas, plot, scene, &inbound.values, role);
-        let last_row = inside.height.saturating_sub(1);
-        self.write_figures(&mut canvas.row(inside, 0), "in", &inbound);
-        self.write_figures(&mut canvas.row(inside, last_row), "out", &outbound);
-        self.write_scale(canvas, panel, scene, top);
+impl<'a> ChannelChart<'a> {
+    pub fn of_host_link(scene: Scene<'a>) -> Self {
+        let gpu = scene.gpu;
+        let name = words::route_name(gpu.info.host_route());
+        Self::new(scene, gpu.host_channel(), name, describe_host_counter(gpu))
     }
 
-    fn draw_one_way(
-        &self,
-        canvas: &mut Canvas<'_>,
-        panel: Rect,
-        scene: Scene<'_>,
-        least_top: Rate,
-    ) {
-        let role = channels::role(&self.channel);
-        let mut inside = self.draw_frame(canvas, panel, "GB/s");
-        let history = self.direction_history(scene, LinkDirection::In, value_count(canvas, inside));
-        let top = self.axis_top(history.peak(), least_top);
-        self.write_figures(&mut canvas.row(inside.cut_top(1), 0), "now", &history);
-        time_axis(canvas, inside.cut_bottom(1), scene, &history.values, role);
-        chart::filled(canvas, inside, &history.values, top.0, Grows::Up, role);
-        self.write_scale(canvas, panel, scene, top);
+    pub fn of_nvlink(scene: Scene<'a>) -> Self {
+        Self::new(scene, scene.gpu.nvlink_channel(), "NVLink", "payload".to_owned())
     }
 
-    /// Draws the border with the title and the ceiling, and returns the area inside it.
-    fn draw_frame(&self, canvas: &mut Canvas<'_>, panel: Rect, unit: &str) -> Rect {
-        let title = format!("{} {}", self.channel.id.device, self.wire_name);
-        let ceiling = self.channel.ceiling.map(|rate| format!("{} {unit}", words::ceiling(rate)));
-        canvas.titled(panel, &title, channels::role(&self.channel), &ceiling.unwrap_or_default())
+    pub fn of_vram(scene: Scene<'a>) -> Self {
+        Self::new(scene, scene.gpu.vram_channel(), "VRAM", "read + write".to_owned())
     }
 
-    fn direction_history(
-        &self,
-        scene: Scene<'_>,
-        direction: LinkDirection,
-        count: usize,
-    ) -> DirectionHistory {
-        let series = Series::Traffic(self.channel.id, direction);
+    fn new(
+        scene: Scene<'a>,
+        channel: Channel,
+        wire_name: &'static str,
+        what_is_counted: String,
+    ) -> Self {
         let (end, span) = (scene.model.now(), scene.state.span(scene.model));
-        DirectionHistory {
-            direction,
-            summary: self.history.summary(series, end, span),
-            values: self.history.columns(series, end, span, count),
+        let least_reach = channels::least_reach(channel.id.wire);
+        Self { scene, channel, wire_name, what_is_counted, least_reach, end, span }
+    }
+
+    /// The highest rate of any frame in the span, in either direction. A column is the mean of its
+    /// frames, so none is higher.
+    pub fn peak(&self) -> Rate {
+        let directions = self.channel.id.wire.directions().iter();
+        let summaries = directions.filter_map(|direction| self.summary(*direction));
+        Rate(summaries.map(|summary| summary.peak).fold(0.0, f64::max))
+    }
+
+    pub fn draw(&self, canvas: &mut Canvas<'_>, panel: Rect) {
+        let inside = self.draw_frame(canvas, panel);
+        let is_mirrored = self.channel.id.wire != WireKind::Vram;
+        let count = HistoryChart::value_count(canvas, inside);
+        let outbound = is_mirrored.then(|| self.columns(LinkDirection::Out, count));
+        let chart = HistoryChart {
+            above: &self.columns(LinkDirection::In, count),
+            below: outbound.as_deref(),
+            reach: self.peak().max(self.least_reach).in_gb(),
+            role: channels::role(&self.channel),
+        };
+        let axis = chart.draw(canvas, area_between_figures(inside, is_mirrored));
+        self.mark_loads(canvas, axis, count);
+        history_chart::write_ages(canvas, panel, axis, self.span);
+
+        let figures = HistoryChart::plot_area(inside);
+        if is_mirrored {
+            let last_row = figures.height.saturating_sub(1);
+            self.write_figures(&mut canvas.row(figures, 0), "in", LinkDirection::In);
+            self.write_figures(&mut canvas.row(figures, last_row), "out", LinkDirection::Out);
+        } else {
+            self.write_figures(&mut canvas.row(figures, 0), "now", LinkDirection::In);
         }
     }
 
-    fn axis_top(&self, peak: f64, least: Rate) -> Rate {
-        Rate(chart::axis_top(peak, least.0, self.channel.ceiling.ok().map(|rate| rate.0)))
+    /// Draws the border with the title, the unit and the ceiling, and returns the area inside it.
+    fn draw_frame(&self, canvas: &mut Canvas<'_>, panel: Rect) -> Rect {
+        let inside = canvas.panel(panel, "", Role::Text);
+        let title = format!(" {} {} ", self.channel.id.device, self.wire_name);
+        let mut edge = canvas.top_edge(panel);
+        edge.text(&title, channels::role(&self.channel).bold()).text("GB/s ", Role::Muted);
+        edge.caption(&self.what_is_counted, Role::Muted);
+        if let Ok(ceiling) = self.channel.ceiling {
+            edge.last(1);
+            edge.caption(&format!("ceiling {}", words::ceiling(ceiling)), Role::Muted);
+        }
+        inside
     }
 
-    fn write_figures(&self, pen: &mut Pen<'_>, label: &str, history: &DirectionHistory) {
-        let Phrase { text: now, ink } = match self.channel.rate(history.direction) {
+    fn series(&self, direction: LinkDirection) -> Series {
+        Series::Traffic(self.channel.id, direction)
+    }
+
+    fn summary(&self, direction: LinkDirection) -> Option<SeriesSummary> {
+        self.scene.gpu.history.summary(self.series(direction), self.end, self.span)
+    }
+
+    /// The columns are in GB/s.
+    fn columns(&self, direction: LinkDirection, count: usize) -> Vec<Option<f64>> {
+        let history = &self.scene.gpu.history;
+        let rates = history.columns(self.series(direction), self.end, self.span, count);
+        rates.into_iter().map(|rate| rate.map(|rate| Rate(rate).in_gb())).collect()
+    }
+
+    fn write_figures(&self, pen: &mut Pen<'_>, label: &str, direction: LinkDirection) {
+        let Phrase { text: now, ink } = match self.channel.rate(direction) {
             Ok(rate) => phrase(self.figure(rate), Role::Text.bold()),
             Err(why) => words::missing(why),
         };
         pen.text(&format!("{label:3}"), channels::role(&self.channel));
         pen.text(&format!("{now:>5} "), ink);
-        if let Some(summary) = history.summary {
+        if let Some(summary) = self.summary(direction) {
             write_if_it_fits(pen, "mean", &self.figure(Rate(summary.mean)));
             write_if_it_fits(pen, "peak", &self.figure(Rate(summary.peak)));
         }
@@ -165,11 +143,28 @@ impl ChannelChart<'_> {
         format!("{}{}", channels::mark(&self.channel), rate.figure())
     }
 
-    fn write_scale(&self, canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, top: Rate) {
-        let span = rough_duration(scene.state.span(scene.model));
-        let scale = format!(" {span} × {} GB/s ", words::ceiling(top));
-        let mut edge = canvas.bottom_edge(panel);
-        edge.caption(&self.what_is_counted, Role::Muted).text(&scale, Role::Muted);
+    /// Marks where each of our loads on this GPU started and stopped.
+    fn mark_loads(&self, canvas: &mut Canvas<'_>, axis: Rect, value_count: usize) {
+        let per_cell = chart::values_per_cell(canvas.theme.glyphs);
+        for (kind, glyph) in [(EventKind::LoadStop, '◂'), (EventKind::LoadStart, '▸')] {
+            let columns = (self.scene.model.journal.of_kind(kind))
+                .filter(|event| event.gpus.contains(&self.scene.gpu.id()))
+                .filter_map(|event| History::column_of(event.at, self.end, self.span, value_count));
+            for column in columns {
+                let mut pen = canvas.row(axis, 0);
+                pen.skip(narrow(column / per_cell)).repeat(glyph, 1, Role::Text.bold());
+            }
+        }
+    }
+}
+
+fn describe_host_counter(gpu: &Gpu) -> String {
+    let counted = if gpu.info.c2c.is_none() { "wire" } else { "payload" };
+    match gpu.frame.host_traffic.map(|host| host.source) {
+        Err(_) => counted.to_owned(),
+        Ok(TrafficSource::Gpm) => format!("{counted}, GPM"),
+        Ok(TrafficSource::Counter) => format!("{counted}, counter"),
+        Ok(TrafficSource::Window) => "~ estimate".to_owned(),
     }
 }
 
@@ -179,37 +174,15 @@ fn write_if_it_fits(pen: &mut Pen<'_>, name: &str, figure: &str) {
     }
 }
 
-fn value_count(canvas: &Canvas<'_>, area: Rect) -> usize {
-    usize::from(area.width) * chart::values_per_cell(canvas.theme.glyphs)
-}
-
-/// The area has an odd height, so that the axis has as many rows above it as below.
-fn mirrored_plot_area(mut area: Rect) -> Rect {
-    if area.height >= LEAST_HEIGHT_FOR_ROWS_OF_FIGURES {
+fn area_between_figures(mut area: Rect, is_mirrored: bool) -> Rect {
+    if !is_mirrored {
+        area.cut_top(1);
+    } else if area.height >= LEAST_HEIGHT_FOR_ROWS_OF_FIGURES {
         area.cut_top(1);
         area.cut_bottom(1);
+    } else if area.height.is_multiple_of(2) {
+        // A mirrored chart has an odd height, which leaves one row over.
+        area.cut_top(1);
     }
-    area.cut_top(1 - area.height % 2);
     area
-}
-
-/// Draws the axis, with a mark where each of our loads on the selected GPU started and stopped.
-fn time_axis(
-    canvas: &mut Canvas<'_>,
-    area: Rect,
-    scene: Scene<'_>,
-    values: &[Option<f64>],
-    role: Role,
-) {
-    chart::axis(canvas, area, values, role);
-    let (end, span) = (scene.model.now(), scene.state.span(scene.model));
-    let per_cell = chart::values_per_cell(canvas.theme.glyphs);
-    for (kind, glyph) in [(EventKind::LoadStop, '◂'), (EventKind::LoadStart, '▸')] {
-        let columns = (scene.model.journal.of_kind(kind))
-            .filter(|event| event.gpus.contains(&scene.gpu.id()))
-            .filter_map(|event| History::column_of(event.at, end, span, values.len()));
-        for column in columns {
-            canvas.row(area, 0).skip(narrow(column / per_cell)).repeat(glyph, 1, Role::Text.bold());
-        }
-    }
 }

@@ -9,6 +9,7 @@ mod vitals;
 
 use ratatui::layout::Rect;
 
+use self::charts::ChannelChart;
 use super::scene::Scene;
 use super::{doctor, links, memory};
 use crate::sample::Missing;
@@ -78,7 +79,7 @@ fn draw_memory_charts(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>)
     if vram.ceiling.is_ok() && vram.rates != Err(Missing::Unsupported) {
         let has_room_for_both = area.height >= 2 * LEAST_CHART_HEIGHT;
         let rows = if has_room_for_both { area.height / 2 } else { area.height };
-        charts::vram(canvas, area.cut_top(rows), scene);
+        ChannelChart::of_vram(scene).draw(canvas, area.cut_top(rows));
     }
     memory::history::draw(canvas, area, scene);
 }
