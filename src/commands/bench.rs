@@ -21,7 +21,7 @@ use crate::model::Model;
 use crate::sample::{
     Experiment, ExperimentName, FailureKind, Focus, Keyword, Measurement, Verdict,
 };
-use crate::session::{Options, Session};
+use crate::session::Session;
 
 pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
     let experiments = named_experiments(&arguments.experiments)?;
@@ -39,18 +39,20 @@ pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
     }
 
     let mut writer = BenchWriter::new(arguments.format);
-    let options = Options { provisional: true, ..setup.options.clone() };
-    let Watched { gathered: model, recorded } = watch(setup, &options, &interrupt, |session| {
-        if setup.is_replay() {
-            recorded_results(session, &experiments)
-        } else {
-            measure(session, setup, experiments, &mut writer)
-        }
-    })?;
-    results_file.map(|file| file.finish(&model)).transpose()?;
+    let Watched { gathered: model, recorded } =
+        watch(setup, &setup.options, &interrupt, |session| {
+            if setup.is_replay() {
+                recorded_results(session, &experiments)
+            } else {
+                measure(session, setup, experiments, &mut writer)
+            }
+        })?;
+    // Results that cannot be saved are still printed.
+    let saved = results_file.map(|file| file.finish(&model)).transpose();
     let changes =
         baseline.as_ref().map(|baseline| baseline.compare(&model.results)).unwrap_or_default();
     is_read(writer.finish(&mut io::stdout().lock(), &model, &changes))?;
+    saved?;
 
     // A run that was cut short lacks results that the baseline has, through no fault of the machine.
     let baseline = baseline.filter(|_| !interrupt.is_raised());
@@ -87,7 +89,7 @@ fn read_baseline(path: &Path) -> Result<Baseline> {
 
 /// The recording would overwrite the other file, or be overwritten by it.
 fn refuse_shared_file(setup: &Setup, flag: &str, file: Option<&Path>) -> Result<()> {
-    match setup.options.record.as_deref().zip(file) {
+    match setup.options.record.as_ref().map(|target| &target.path).zip(file) {
         Some((recording, file)) if is_same_file(recording, file) => {
             Err(bad_input(format!("--record and {flag} both name {}", recording.display())))
         }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::collect::{Selection, SourceChoice};
 use crate::export::Format;
+use crate::record::KeepBound;
 use crate::sample::{Keyword, ScopeRequest, keywords};
 use crate::session::Options;
 use crate::sim::DEFAULT_MACHINE;
@@ -226,9 +227,12 @@ pub struct SharedOptions {
     /// Start no load and send no signal
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub read_only: Option<bool>,
-    /// Record everything to a file
+    /// Record everything to a file, or without end to a folder whose name ends in `/`
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
+    /// How much a recorded folder keeps: a time such as 7d, or a size such as 10GiB. Repeat for both
+    #[arg(long, value_name = "BOUND")]
+    pub keep: Vec<KeepBound>,
     /// Append failed driver calls and changes of source to a file, for a bug report
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
@@ -270,6 +274,7 @@ impl SharedOptions {
             allow_busy: self.allow_busy || earlier.allow_busy,
             read_only: self.read_only.or(earlier.read_only),
             record: self.record.or(earlier.record),
+            keep: [earlier.keep, self.keep].concat(),
             log: self.log.or(earlier.log),
             force: self.force || earlier.force,
             redact: self.redact.or(earlier.redact),

@@ -8,6 +8,7 @@ use color_eyre::{Report, Result};
 
 use super::cli::{Cli, CliCommand};
 use super::error::{self, BAD_INPUT, SUCCESS, bad_input};
+use super::interrupt::survive_file_size_limit;
 use super::output::{is_read, say};
 use super::run::{run_command, witness};
 use super::setup::Setup;
@@ -19,6 +20,7 @@ pub fn run() -> u8 {
     if witness::is_this_process() {
         return witness::serve();
     }
+    survive_file_size_limit();
     let outcome = Cli::try_parse().map_or_else(|refusal| explain(&refusal), dispatch);
     let flushed = is_read(io::stdout().flush());
     outcome.and_then(|status| Ok(flushed.map(|_| status)?)).unwrap_or_else(report)

@@ -45,7 +45,7 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8> {
         .interval
         .min(arguments.watch / LEAST_INTERVALS)
         .max(Options::SHORTEST_INTERVAL);
-    let options = Options { interval, thorough: true, provisional: true, ..setup.options.clone() };
+    let options = Options { interval, thorough: true, ..setup.options.clone() };
     let Watched { gathered: diagnosis, recorded } =
         watch(setup, &options, &interrupt, |session| examine(session, setup, arguments))
             .or_else(diagnose_dead_driver)?;

@@ -1,8 +1,9 @@
 //! Ctrl-C and its kin, for the commands that print rather than draw.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::error::SUCCESS;
@@ -12,6 +13,16 @@ use crate::runtime::Interrupt;
 
 /// A command has this long to wind up, when its output is blocked or the driver is stuck.
 const GRACE: Duration = Duration::from_secs(4);
+
+/// Makes a write beyond the file size limit fail like any other, instead of killing the program.
+///
+/// A command that `run` starts must get the signal as we got it. Executing a program undoes a
+/// handler but not an ignored signal, so this installs a handler, and only if it is not ignored.
+pub fn survive_file_size_limit() {
+    if !is_ignored(SIGXFSZ) {
+        _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    }
+}
 
 pub fn watch_signals() -> std::io::Result<Interrupt> {
     // `nohup` ignores SIGHUP so that we go on, and a handler would undo that.

@@ -36,8 +36,7 @@ impl ResultsFile {
             }
             _ => {}
         }
-        let (draft, file) =
-            Draft::beside(path, |draft| File::create_new(draft)).map_err(bad_input)?;
+        let (draft, file) = Draft::beside(path).map_err(bad_input)?;
         Ok(Self { path: path.to_owned(), draft, file })
     }
 

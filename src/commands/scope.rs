@@ -20,7 +20,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_millis(250);
 
 pub fn run(setup: &Setup, arguments: &ScopeArguments) -> Result<u8> {
     let interval = setup.options.interval.min(LONGEST_INTERVAL);
-    let options = Options { interval, provisional: true, ..setup.options.clone() };
+    let options = Options { interval, ..setup.options.clone() };
     let interrupt = watch_signals()?;
     let watched = watch(setup, &options, &interrupt, |session| {
         session.begin(&setup.loads, setup.allow_busy)?;

@@ -11,7 +11,7 @@ use super::error::bad_input;
 use crate::collect::host_name;
 use crate::driver::real;
 use crate::export::Heading;
-use crate::record::REDACTED;
+use crate::record::{REDACTED, RecordTarget, Retention};
 use crate::runtime::RealClock;
 use crate::sample::Source;
 use crate::session::Options;
@@ -43,7 +43,7 @@ impl Setup {
         let setup = Self {
             origin,
             loads: loads.collect::<Result<_>>()?,
-            options: session_options(&flags),
+            options: session_options(&flags)?,
             presets: config.loads,
             allow_busy: flags.allow_busy,
             fail_on: flags.fail_on.unwrap_or(FailOn::Fault),
@@ -115,16 +115,25 @@ fn refuse_what_a_replay_cannot_do(flags: &SharedOptions) -> Result<()> {
     Ok(())
 }
 
-fn session_options(flags: &SharedOptions) -> Options {
+fn session_options(flags: &SharedOptions) -> Result<Options> {
     let usual = Options::default();
-    Options {
+    Ok(Options {
         interval: flags.interval.unwrap_or(usual.interval),
         gpus: flags.gpus.clone().unwrap_or_default(),
         pcie_source: flags.pcie_source.unwrap_or_default(),
         read_only: flags.read_only == Some(true),
         redact: flags.redact == Some(true),
-        record: flags.record.clone(),
+        record: record_target(flags)?,
         force: flags.force,
         ..usual
+    })
+}
+
+fn record_target(flags: &SharedOptions) -> Result<Option<RecordTarget>> {
+    let (force, retention) = (flags.force, Retention::of(&flags.keep));
+    let target = flags.record.clone().map(|path| RecordTarget { path, force, retention });
+    if !flags.keep.is_empty() && !target.as_ref().is_some_and(RecordTarget::is_folder) {
+        return Err(bad_input("--keep needs a folder to record to, as in --record night/"));
     }
+    Ok(target)
 }

@@ -13,7 +13,7 @@ use super::watch::watch;
 use crate::export::{Format, StatWriter};
 use crate::model::Model;
 use crate::sample::Verdict;
-use crate::session::{Options, Session};
+use crate::session::Session;
 
 /// In how many intervals the loads were judged slow, and in how many normal.
 #[derive(Default)]
@@ -37,8 +37,7 @@ fn has_verdict(model: &Model, verdict: Verdict) -> bool {
 }
 
 pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8> {
-    let options = Options { provisional: true, ..setup.options.clone() };
-    let watched = watch(setup, &options, &watch_signals()?, |session| {
+    let watched = watch(setup, &setup.options, &watch_signals()?, |session| {
         session.begin(&setup.loads, setup.allow_busy)?;
         print_intervals(session, count.unwrap_or(u64::MAX), format)
     })?;

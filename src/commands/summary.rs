@@ -14,7 +14,7 @@ use super::watch::watch;
 use crate::export::{Summary, write_summary};
 use crate::model::Model;
 use crate::model::summary::Subject;
-use crate::session::{Options, Session, Summariser};
+use crate::session::{Session, Summariser};
 use crate::units::{Moment, short_time};
 
 const USUAL_LIVE_SPAN: Duration = Duration::from_secs(10);
@@ -25,8 +25,7 @@ pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
             "--from and --to choose a part of a recording; add --replay FILE, or use --for",
         ));
     }
-    let options = Options { provisional: true, ..setup.options.clone() };
-    let watched = watch(setup, &options, &watch_signals()?, |session| {
+    let watched = watch(setup, &setup.options, &watch_signals()?, |session| {
         let summariser = if setup.is_replay() {
             follow_recording(session, arguments)?
         } else {
@@ -43,7 +42,7 @@ pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
 
 /// Starts any loads, and takes the frame that a live span starts from.
 pub fn take_first_frame(session: &mut Session, setup: &Setup) -> Result<()> {
-    session.begin(&setup.loads, setup.allow_busy)?;
+    session.begin_provisionally(&setup.loads, setup.allow_busy)?;
     session.take_full_frame(|_| ());
     Ok(())
 }
@@ -59,6 +58,7 @@ pub fn gathered_summary(summariser: &Summariser, session: &Session) -> Summary {
 
 fn follow_live(session: &mut Session, setup: &Setup, span: Duration) -> Result<Summariser> {
     take_first_frame(session, setup)?;
+    session.keep_recording();
     let mut summariser = Summariser::begin(session, Subject::Machine, false);
     summariser.follow_live(session, session.model.now() + span);
     Ok(summariser)

@@ -34,6 +34,7 @@ pub fn run(setup: &Setup, format: Format) -> Result<u8> {
 }
 
 fn latest_wiring(session: &mut Session) -> Model {
+    session.keep_recording();
     if session.seekable().is_some() {
         session.seek(Move::Jump(Moment::NEVER));
     } else if session.next_frame() && session.model.gpus.iter().any(may_have_trained_down) {

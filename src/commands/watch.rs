@@ -5,7 +5,7 @@ use color_eyre::Result;
 
 use super::output::say;
 use super::setup::Setup;
-use crate::record::RecordingError;
+use crate::record::RecorderNews;
 use crate::runtime::Interrupt;
 use crate::session::{Options, Session, SessionError};
 
@@ -18,13 +18,14 @@ pub struct Watched<T> {
 }
 
 /// Opens the source, lets `gather` run it, and then stops the loads and finishes the recording.
+/// The recording is provisional, so that a command which fails to start overwrites nothing.
 pub fn watch<T>(
     setup: &Setup,
     options: &Options,
     interrupt: &Interrupt,
     gather: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<Watched<T>> {
-    let options = Options { eager: false, ..options.clone() };
+    let options = Options { eager: false, provisional: true, ..options.clone() };
     let mut session =
         Session::open_interruptible(setup.origin.as_ref(), &options, interrupt, announce)?;
     let gathered = gather(&mut session);
@@ -36,6 +37,6 @@ pub fn watch<T>(
     }
 }
 
-fn announce(failure: &RecordingError) {
-    say(&format!("the recording has stopped: {failure}"));
+fn announce(news: &RecorderNews) {
+    say(&news.to_string());
 }

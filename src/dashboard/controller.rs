@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 
 use super::loads::UserLoads;
 use super::playback::Pacer;
-use super::saving::HistorySaver;
+use super::saving::{HistorySaver, announce_recorder_news};
 use super::settings::{Opened, Settings};
 use super::signalling;
 use crate::bench::applies;
@@ -130,6 +130,7 @@ impl Controller {
         }
         let mut has_other_news = session.progress() != self.displayed.status.progress;
         has_other_news |= self.saver.announce_outcome(&mut self.app);
+        has_other_news |= announce_recorder_news(session, &mut self.app);
         has_other_news |= self.loads.announce_failures(session, &mut self.app);
         if let Some(pacer) = &mut self.pacer {
             pacer.keep_pace(session, self.clock.now(), &mut self.app);

@@ -1,24 +1,21 @@
 //! Saves the recent history as a recording, on a thread of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::record::RecordingError;
+use crate::model::Model;
+use crate::record::{RecorderNews, RecordingError, SavedHistory};
 use crate::runtime::{Mailbox, Signal};
+use crate::sample::Record;
 use crate::session::Session;
 use crate::ui::{App, Tone};
 use crate::units::rough_duration;
 
 /// Quitting waits this long for a file that is still being saved.
 const SAVE_TIME: Duration = Duration::from_secs(3);
-
-struct SavedHistory {
-    path: PathBuf,
-    span: Duration,
-}
 
 pub struct HistorySaver {
     outcomes: Mailbox<Result<SavedHistory, RecordingError>>,
@@ -36,11 +33,11 @@ impl HistorySaver {
             return app.notify(Tone::Plain, "This is a recording already.");
         };
         let time = session.model.machine.time_of(session.model.now()).strftime("%Y%m%d-%H%M%S");
-        let path = PathBuf::from(format!("gpulinktop-{time}.jsonl.zst"));
+        let (stem, results) = (format!("gpulinktop-{time}"), results_in(&session.model));
         let (outcomes, writing) = (self.outcomes.clone(), Arc::clone(&self.writing));
         let work = Box::new(move || {
             let _writing = writing.lock();
-            outcomes.send(recent.save(&path).map(|span| SavedHistory { path, span }));
+            outcomes.send(recent.save(Path::new(""), &stem, &results));
         });
         match session.clock().spawn("save", work) {
             Ok(()) => app.notify(Tone::Plain, "Saving the recent history."),
@@ -53,9 +50,7 @@ impl HistorySaver {
         let has_outcome = self.outcomes.waiting() > 0;
         while let Some(outcome) = self.outcomes.take() {
             match outcome {
-                Ok(SavedHistory { path, span }) => {
-                    app.notify(Tone::Plain, &saved_notice(&path, span));
-                }
+                Ok(saved) => app.notify(Tone::Plain, &saved_notice(&saved)),
                 Err(why) => app.notify(Tone::Trouble, &format!("Nothing was saved: {why}")),
             }
         }
@@ -67,6 +62,23 @@ impl HistorySaver {
     }
 }
 
-fn saved_notice(path: &Path, span: Duration) -> String {
-    format!("Saved the last {}. Open it with --replay {}", rough_duration(span), path.display())
+fn results_in(model: &Model) -> Vec<Record> {
+    let results = model.results.iter().cloned().map(Record::Result);
+    results.chain(model.conclusions.iter().cloned().map(Record::Conclusion)).collect()
+}
+
+fn saved_notice(SavedHistory { path, span, omitted }: &SavedHistory) -> String {
+    let detail = if omitted.is_empty() { "" } else { ", with less detail to fit" };
+    let span = rough_duration(*span);
+    format!("Saved the last {span}{detail}. Open it with --replay {}", path.display())
+}
+
+/// Returns whether the recorder had anything to say.
+pub fn announce_recorder_news(session: &Session, app: &mut App) -> bool {
+    let news = session.take_recorder_news();
+    // A recording that has stopped or is paused has a banner for as long as that lasts.
+    if let Some(RecorderNews::Omitting(omission)) = &news {
+        app.notify(Tone::Trouble, &format!("Note: {}.", omission.notice()));
+    }
+    news.is_some()
 }

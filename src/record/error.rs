@@ -56,8 +56,8 @@ impl ReadError {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RecordingError {
-    #[error("{} exists already; {advice}", path.display())]
-    Exists { path: PathBuf, advice: &'static str },
+    #[error("{} exists already; add --force to overwrite it", path.display())]
+    Exists { path: PathBuf },
     #[error("cannot record to {}: {cause}", path.display())]
     Write { path: PathBuf, cause: WriteFailure },
     #[error("cannot save {}: {cause}", path.display())]
@@ -70,8 +70,6 @@ pub enum RecordingError {
 pub enum WriteFailure {
     #[error(transparent)]
     Io(Arc<io::Error>),
-    #[error("the disk does not keep up")]
-    DiskTooSlow,
     #[error("the disk does not answer")]
     DiskSilent,
     #[error(transparent)]

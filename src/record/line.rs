@@ -51,7 +51,8 @@ pub fn encode(record: &Record) -> io::Result<Vec<u8>> {
     line.extend(CHECK_KEY);
     writeln!(line, "{ending}")?;
     if line.len() > limits::LONGEST_RECORD.as_usize() {
-        return Err(io::Error::other(format!("a record is over {}", limits::LONGEST_RECORD)));
+        let complaint = format!("a record is over {}", limits::LONGEST_RECORD);
+        return Err(io::Error::new(io::ErrorKind::InvalidData, complaint));
     }
     Ok(line)
 }

@@ -4,12 +4,16 @@
 //! chunks, each a zstd frame that stands alone, with a marker before it; `recording` uses those to
 //! seek. `docs/recordings.md` describes the format.
 
+mod backlog;
 mod cursor;
 mod draft;
 mod error;
+mod folder_files;
+mod footprint;
 mod identify;
 mod limits;
 mod line;
+mod lock;
 mod marker;
 mod reader;
 mod recent;
@@ -17,13 +21,20 @@ mod recorder;
 mod recording;
 mod redact;
 mod repair;
+mod retention;
+mod rotation;
+mod shedding;
+mod stamp;
+mod target;
 mod writer;
 
 pub use cursor::Cursor;
 pub use draft::Draft;
 pub use error::{ReadError, RecordingError};
-pub use recent::Recent;
-pub use recorder::Recorder;
+pub use recent::{Recent, SavedHistory};
+pub use recorder::{Recorder, RecorderNews};
 pub use recording::Recording;
 pub use redact::{REDACTED, Redactor};
+pub use retention::{KeepBound, Retention};
+pub use target::RecordTarget;
 pub use writer::Writer;

@@ -1,162 +1,243 @@
 //! Writes a recording on a thread of its own, so that a slow or failing disk stops nothing else.
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use super::draft::Draft;
-use super::error::{RecordingError, WriteFailure};
-use super::writer::Writer;
-use crate::runtime::Bug;
-use crate::sample::Record;
+use parking_lot::{Condvar, Mutex};
 
-/// This many records may wait for the disk.
-const BACKLOG: usize = 4096;
+use super::backlog::Backlog;
+use super::draft::NewFile;
+use super::error::{RecordingError, WriteFailure};
+use super::target::{ClaimedTarget, RecordSink, RecordTarget};
+use crate::runtime::Bug;
+use crate::sample::{Omission, Record};
+use crate::units::Moment;
+
 /// How long `finish` waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(3);
-const ADD_FORCE: &str = "add --force to overwrite it";
+/// A folder counts as working again once writes have succeeded for this long. Without that, a disk
+/// that is nearly full would be announced as stopping and resuming at every frame.
+const RECOVERY_TIME: Duration = Duration::from_secs(2);
+const MOST_NEWS: usize = 16;
 
+/// What the user is to be told while the recording runs.
+#[derive(Clone, Debug)]
+pub enum RecorderNews {
+    Stopped(RecordingError),
+    /// A folder is tried again with every record.
+    Paused(RecordingError),
+    Resumed,
+    Omitting(Omission),
+}
+
+impl fmt::Display for RecorderNews {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopped(why) => write!(f, "the recording has stopped: {why}"),
+            Self::Paused(why) => write!(f, "the recording is paused until it can go on: {why}"),
+            Self::Resumed => f.write_str("the recording goes on"),
+            Self::Omitting(omission) => f.write_str(omission.notice()),
+        }
+    }
+}
+
+#[derive(Default)]
 struct RecorderState {
-    path: PathBuf,
-    failure: OnceLock<RecordingError>,
-    written: AtomicU64,
+    backlog: Backlog,
+    /// The thread writes nothing while this is set.
+    is_held: bool,
+    has_stopped: bool,
+    /// Why the recording has stopped, or is paused.
+    failure: Option<RecordingError>,
+    news: VecDeque<RecorderNews>,
+    announced: BTreeSet<Omission>,
+    records_taken: u64,
 }
 
 impl RecorderState {
-    fn fail(&self, cause: impl Into<WriteFailure>) {
-        _ = self.failure.set(write_error(&self.path, cause));
+    fn announce(&mut self, news: RecorderNews) {
+        if self.news.len() == MOST_NEWS {
+            self.news.pop_front();
+        }
+        self.news.push_back(news);
+    }
+
+    fn announce_once(&mut self, omission: Option<Omission>) {
+        if let Some(omission) = omission.filter(|omission| self.announced.insert(*omission)) {
+            self.announce(RecorderNews::Omitting(omission));
+        }
     }
 }
 
-fn write_error(path: &Path, cause: impl Into<WriteFailure>) -> RecordingError {
-    RecordingError::Write { path: path.to_owned(), cause: cause.into() }
+/// What the caller and the thread share. The lock is never held during a write.
+struct RecorderLink {
+    path: PathBuf,
+    state: Mutex<RecorderState>,
+    changed: Condvar,
+}
+
+impl RecorderLink {
+    fn error(&self, cause: impl Into<WriteFailure>) -> RecordingError {
+        RecordingError::Write { path: self.path.clone(), cause: cause.into() }
+    }
+
+    fn stop(&self, cause: impl Into<WriteFailure>) {
+        let mut state = self.state.lock();
+        if !std::mem::replace(&mut state.has_stopped, true) {
+            let error = self.error(cause);
+            state.backlog = Backlog::default();
+            state.failure = Some(error.clone());
+            state.announce(RecorderNews::Stopped(error));
+        }
+    }
+
+    fn pause(&self, cause: impl Into<WriteFailure>) {
+        let (mut state, error) = (self.state.lock(), self.error(cause));
+        if state.failure.replace(error.clone()).is_none() {
+            state.announce(RecorderNews::Paused(error));
+        }
+    }
+
+    fn resume(&self) {
+        let mut state = self.state.lock();
+        if !state.has_stopped && state.failure.take().is_some() {
+            state.announce(RecorderNews::Resumed);
+        }
+    }
+
+    /// Waits for a record, and gives `None` once no more will come.
+    fn next_record(&self) -> Option<Record> {
+        let mut state = self.state.lock();
+        loop {
+            if !state.is_held
+                && let Some(record) = state.backlog.take()
+            {
+                state.records_taken += 1;
+                return Some(record);
+            }
+            if state.backlog.is_closed() || state.has_stopped {
+                return None;
+            }
+            self.changed.wait(&mut state);
+        }
+    }
+
+    fn drain_into(&self, mut sink: RecordSink) -> std::io::Result<()> {
+        let (mut latest, mut last_failure) = (Moment::START, None);
+        while let Some(record) = self.next_record() {
+            latest = latest.max(record.at().unwrap_or_default());
+            match sink.write(&record) {
+                Ok(omission) => self.state.lock().announce_once(omission),
+                Err(error) if sink.can_resume() => {
+                    last_failure = Some(latest);
+                    self.pause(error);
+                }
+                Err(error) => return Err(error),
+            }
+            if last_failure.take_if(|failed| latest.since(*failed) >= RECOVERY_TIME).is_some() {
+                self.resume();
+            }
+        }
+        sink.finish()
+    }
 }
 
 pub struct Recorder {
-    queue: SyncSender<Record>,
+    link: Arc<RecorderLink>,
     /// This disconnects when the thread has ended.
     ended: Receiver<()>,
-    state: Arc<RecorderState>,
-    draft: Option<Draft>,
-}
-
-/// Creates the file and writes its header. `if_exists` is the advice for a name that is taken.
-pub(super) fn start(
-    path: &Path,
-    force: bool,
-    if_exists: &'static str,
-) -> Result<Writer<File>, RecordingError> {
-    // Without a handler, a file size limit would kill the program instead of failing the write.
-    static HANDLED: OnceLock<bool> = OnceLock::new();
-    HANDLED.get_or_init(|| {
-        signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).is_ok()
-    });
-    let file = if force { File::create(path) } else { File::create_new(path) };
-    file.and_then(Writer::new).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => {
-            RecordingError::Exists { path: path.to_owned(), advice: if_exists }
-        }
-        _ => write_error(path, error),
-    })
-}
-
-fn drain(
-    mut writer: Writer<File>,
-    queue: &Receiver<Record>,
-    state: &RecorderState,
-) -> io::Result<()> {
-    for record in queue {
-        writer.write(&record)?;
-        state.written.fetch_add(1, Ordering::Relaxed);
-    }
-    // A recording that lost records is left without its end marker, so that a replay says so.
-    if state.failure.get().is_none() {
-        writer.finish()?;
-    }
-    Ok(())
+    new_file: Option<NewFile>,
 }
 
 impl Recorder {
-    pub fn create(path: &Path, force: bool) -> Result<Self, RecordingError> {
-        Self::spawn(path, start(path, force, ADD_FORCE)?, None)
+    /// Takes the target, or refuses it. Until [`Self::keep`] is called, whatever the target held is
+    /// untouched, and a new file goes with the recorder.
+    pub fn provisional(target: &RecordTarget) -> Result<Self, RecordingError> {
+        let path = target.path.clone();
+        let ClaimedTarget { sink, new_file } =
+            ClaimedTarget::claim(target).map_err(|error| match error.kind() {
+                ErrorKind::AlreadyExists if !target.is_folder() => {
+                    RecordingError::Exists { path: path.clone() }
+                }
+                _ => RecordingError::Write { path: path.clone(), cause: error.into() },
+            })?;
+        let state = RecorderState { is_held: sink.has_contents_to_lose(), ..Default::default() };
+        let link = Arc::new(RecorderLink { path, state: state.into(), changed: Condvar::new() });
+        let (alive, ended) = mpsc::channel();
+        let theirs = Arc::clone(&link);
+        let work = move || {
+            match Bug::catch(|| theirs.drain_into(sink)) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => theirs.stop(error),
+                Err(bug) => theirs.stop(bug),
+            }
+            drop(alive);
+        };
+        let thread = std::thread::Builder::new().name("record".to_owned());
+        thread.spawn(work).map_err(|error| link.error(error))?;
+        Ok(Self { link, ended, new_file })
     }
 
-    /// Until `keep` is called, an older file is untouched and the new one goes with the recorder.
-    pub fn provisional(path: &Path, force: bool) -> Result<Self, RecordingError> {
-        if force && path.is_file() {
-            let (draft, writer) = Draft::beside(path, |draft| start(draft, true, ADD_FORCE))?;
-            Self::spawn(path, writer, Some(draft))
-        } else if path.symlink_metadata().is_ok() {
-            // The name is either refused, or that of a pipe or a device, which is not ours to remove.
-            Self::create(path, force)
-        } else {
-            Self::spawn(path, start(path, false, ADD_FORCE)?, Some(Draft::in_place(path)))
-        }
+    pub fn create(target: &RecordTarget) -> Result<Self, RecordingError> {
+        let mut recorder = Self::provisional(target)?;
+        recorder.keep();
+        Ok(recorder)
     }
 
     pub fn keep(&mut self) {
-        if let Some(Err(error)) = self.draft.take().map(Draft::keep) {
-            self.state.fail(error);
+        if let Some(new_file) = self.new_file.take() {
+            new_file.keep();
         }
+        self.link.state.lock().is_held = false;
+        self.link.changed.notify_one();
     }
 
-    fn spawn(
-        path: &Path,
-        writer: Writer<File>,
-        draft: Option<Draft>,
-    ) -> Result<Self, RecordingError> {
-        let (queue, waiting) = mpsc::sync_channel(BACKLOG);
-        let (alive, ended) = mpsc::channel();
-        let state = Arc::new(RecorderState {
-            path: path.to_owned(),
-            failure: OnceLock::new(),
-            written: AtomicU64::new(0),
-        });
-        let theirs = Arc::clone(&state);
-        let work = Box::new(move || {
-            match Bug::catch(|| drain(writer, &waiting, &theirs)) {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => theirs.fail(error),
-                Err(bug) => theirs.fail(bug),
-            }
-            drop(alive);
-        });
-        std::thread::Builder::new()
-            .name("record".to_owned())
-            .spawn(work)
-            .map_err(|error| write_error(path, error))?;
-        Ok(Self { queue, ended, state, draft })
-    }
-
-    /// This never blocks, and does nothing once the recording has failed.
+    /// This never waits for the disk, and does nothing once the recording has stopped.
     pub fn write(&self, record: &Record) {
-        if self.state.failure.get().is_none()
-            && let Err(TrySendError::Full(_)) = self.queue.try_send(record.clone())
-        {
-            self.state.fail(WriteFailure::DiskTooSlow);
+        let mut state = self.link.state.lock();
+        if !state.has_stopped {
+            let omission = state.backlog.offer(record);
+            state.announce_once(omission);
+            self.link.changed.notify_one();
         }
     }
 
+    /// Why the recording has stopped, or is paused.
     pub fn failure(&self) -> Option<RecordingError> {
-        self.state.failure.get().cloned()
+        self.link.state.lock().failure.clone()
     }
 
-    /// Waits for what is queued, as long as the disk keeps taking it.
-    pub fn finish(self) -> Result<(), RecordingError> {
-        let Self { queue, ended, state, draft: _draft } = self;
-        drop(queue);
-        let mut written = state.written.load(Ordering::Relaxed);
-        while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-            let before = std::mem::replace(&mut written, state.written.load(Ordering::Relaxed));
-            if written == before {
-                state.fail(WriteFailure::DiskSilent);
+    pub fn take_news(&self) -> Option<RecorderNews> {
+        self.link.state.lock().news.pop_front()
+    }
+
+    /// Waits for what is queued, as long as the disk keeps taking it. There may be news afterwards.
+    pub fn finish(&self) -> Result<(), RecordingError> {
+        self.close();
+        let mut taken = self.link.state.lock().records_taken;
+        while self.ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            let before = std::mem::replace(&mut taken, self.link.state.lock().records_taken);
+            if taken == before {
+                self.link.stop(WriteFailure::DiskSilent);
                 break;
             }
         }
-        state.failure.get().cloned().map_or(Ok(()), Err)
+        self.failure().map_or(Ok(()), Err)
+    }
+
+    fn close(&self) {
+        self.link.state.lock().backlog.close();
+        self.link.changed.notify_one();
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -9,7 +9,8 @@ use crate::units::Moment;
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Moment;
-    /// The time of day at `Moment::START`.
+    /// The time of day at `Moment::START`, counted back from the present one. It shifts when the
+    /// wall clock steps, and when the machine sleeps, during which moments stand still.
     fn started(&self) -> Timestamp;
     /// Blocks until `signal`'s count differs from `seen`, or until `deadline`.
     fn wait(&self, signal: &Signal, seen: u64, deadline: Moment);

@@ -8,14 +8,15 @@ use super::clock::Clock;
 use super::signal::Signal;
 use crate::units::Moment;
 
+const LONGEST_READING: Duration = Duration::from_millis(10);
+
 pub struct RealClock {
     origin: Instant,
-    started: Timestamp,
 }
 
 impl Default for RealClock {
     fn default() -> Self {
-        Self { origin: Instant::now(), started: Timestamp::now() }
+        Self { origin: Instant::now() }
     }
 }
 
@@ -25,7 +26,14 @@ impl Clock for RealClock {
     }
 
     fn started(&self) -> Timestamp {
-        self.started
+        loop {
+            let before = self.origin.elapsed();
+            let time_of_day = Timestamp::now();
+            // A thread that was held up between the two readings would see a step where none was.
+            if self.origin.elapsed() <= before + LONGEST_READING {
+                return time_of_day.checked_sub(before).unwrap_or(time_of_day);
+            }
+        }
     }
 
     fn wait(&self, signal: &Signal, seen: u64, deadline: Moment) {

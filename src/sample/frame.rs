@@ -9,6 +9,7 @@ use super::health::Health;
 use super::ids::{GpuId, NodeId};
 use super::kernels::KernelTimes;
 use super::keyword::keywords;
+use super::omission::Omission;
 use super::pcie::PcieLink;
 use super::process::{LocalProcess, Process};
 use super::reading::{Missing, Reading};
@@ -27,6 +28,9 @@ pub struct Frame {
     pub gpus: Vec<GpuFrame>,
     pub nodes: Vec<NodeMemory>,
     pub loads: Loads,
+    /// What a recording left out of this frame, or since the one before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<Omission>,
 }
 
 keywords! {

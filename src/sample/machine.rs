@@ -21,13 +21,28 @@ pub struct Machine {
     pub source: Source,
     /// This stays true when a demo's recording is replayed.
     pub simulated: bool,
-    /// The time of day at `Moment::START`.
+    /// The time of day at `Moment::START`, counted back from the wall clock as it is now set.
     pub started: Timestamp,
+    /// How the wall clock was set before each of its steps, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_clocks: Vec<EarlierClock>,
     #[serde(with = "nanos")]
     pub interval: Duration,
     pub host: HostInfo,
     pub gpus: Vec<Arc<GpuInfo>>,
 }
+
+/// The wall clock before it stepped, or before the machine slept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EarlierClock {
+    pub started: Timestamp,
+    /// The step was noticed at this moment.
+    pub until: Moment,
+}
+
+/// Every chunk of a recording repeats the steps, so a clock that keeps stepping must not add to
+/// them without end.
+const MOST_EARLIER_CLOCKS: usize = 256;
 
 impl Machine {
     pub fn check_watched(&self, gpus: &[GpuId]) -> Result<(), UnwatchedGpu> {
@@ -45,8 +60,20 @@ impl Machine {
         self.gpus.iter().map(|gpu| gpu.id).collect()
     }
 
+    /// The time of day that the wall clock showed at `moment`.
     pub fn time_of(&self, moment: Moment) -> Timestamp {
-        self.started.checked_add(moment.since(Moment::START)).unwrap_or(Timestamp::MAX)
+        let earlier = self.earlier_clocks.iter().find(|clock| moment < clock.until);
+        let started = earlier.map_or(self.started, |clock| clock.started);
+        started.checked_add(moment.since(Moment::START)).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Counts times of day from `started` from `at` on, and leaves earlier moments as they were.
+    pub fn step_clock(&mut self, at: Moment, started: Timestamp) {
+        if self.earlier_clocks.len() >= MOST_EARLIER_CLOCKS {
+            self.earlier_clocks.remove(0);
+        }
+        self.earlier_clocks.push(EarlierClock { started: self.started, until: at });
+        self.started = started;
     }
 }
 

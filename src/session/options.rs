@@ -1,9 +1,9 @@
 //! How a session watches, and what it does with the records.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::collect::{Selection, SourceChoice};
+use crate::record::RecordTarget;
 use crate::source::SourceOptions;
 
 #[derive(Clone, Debug)]
@@ -14,10 +14,10 @@ pub struct Options {
     pub pcie_source: SourceChoice,
     pub read_only: bool,
     pub redact: bool,
-    pub record: Option<PathBuf>,
-    /// The recording may overwrite a file.
+    pub record: Option<RecordTarget>,
+    /// Results may overwrite a file.
     pub force: bool,
-    /// The recording is kept only once the loads have started or a result is in.
+    /// The recording is kept, and an older one overwritten, only once the command has started well.
     pub provisional: bool,
     /// A frame is taken soon after each change in a load's state, and the recent ones are kept.
     pub eager: bool,

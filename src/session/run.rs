@@ -92,9 +92,20 @@ impl Session {
         self.take_job_failure().map_or(Ok(()), Err)
     }
 
+    /// Does [`Self::begin_provisionally`], and then keeps the recording.
+    pub fn begin(&mut self, loads: &[LoadSpec], allow_busy: bool) -> Result<(), Failure> {
+        self.begin_provisionally(loads, allow_busy)?;
+        self.keep_recording();
+        Ok(())
+    }
+
     /// Starts the loads, waits until they run, and takes the frame that the first interval starts
     /// from. It fails if a load was refused. One that failed later is left to [`Self::load_failure`].
-    pub fn begin(&mut self, loads: &[LoadSpec], allow_busy: bool) -> Result<(), Failure> {
+    pub fn begin_provisionally(
+        &mut self,
+        loads: &[LoadSpec],
+        allow_busy: bool,
+    ) -> Result<(), Failure> {
         self.next_frame();
         for spec in loads {
             self.start_load(spec.clone(), allow_busy)?;
@@ -103,7 +114,6 @@ impl Session {
         let refusal =
             self.flows().into_iter().find_map(|flow| flow.failure.filter(Failure::is_refusal));
         refusal.map_or(Ok(()), Err)?;
-        self.keep_recording();
         if !loads.is_empty() {
             self.clock().sleep(GPM_LAG);
             self.resample();

@@ -1,5 +1,6 @@
 //! A session, and the path that every record takes: it is redacted, applied and recorded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +8,9 @@ use super::error::SessionError;
 use super::options::Options;
 use crate::doctor::FindingLog;
 use crate::model::Model;
-use crate::record::{Recent, Recorder, RecordingError, Redactor};
+use crate::record::{Recent, Recorder, RecorderNews, RecordingError, Redactor};
 use crate::runtime::{Clock, Interrupt, Signal};
-use crate::sample::{Event, Record, ScopeRequest};
+use crate::sample::{Event, Omission, Record, ScopeRequest};
 use crate::source::{Delivery, MachineControl, Origin, RecordSource, Seekable, SourceError};
 
 /// Loads stop in a fraction of this. One that does not is left to the process's exit.
@@ -35,8 +36,10 @@ pub struct Session {
     pub(super) read_only: bool,
     /// This is what the scope was last asked for.
     pub(super) scope: ScopeRequest,
-    /// This is told at once if the recording stops.
-    on_recording_failure: Option<fn(&RecordingError)>,
+    /// This is told at once if the recording stops, pauses or leaves something out.
+    on_recorder_news: Option<fn(&RecorderNews)>,
+    /// What the recording that is being replayed has so far said that it left out.
+    omitted: BTreeSet<Omission>,
     redactor: Option<Redactor>,
     recorder: Option<Recorder>,
     recent: Option<Recent>,
@@ -62,7 +65,8 @@ impl Session {
             interrupt: Interrupt::default(),
             read_only: options.read_only,
             scope: ScopeRequest::default(),
-            on_recording_failure: None,
+            on_recorder_news: None,
+            omitted: BTreeSet::new(),
             redactor: options.redact.then(Redactor::default),
             recorder: start_recorder(options).map_err(SessionError::RecordingRefused)?,
             recent: can_be_saved.then(Recent::default),
@@ -79,11 +83,11 @@ impl Session {
         origin: &dyn Origin,
         options: &Options,
         interrupt: &Interrupt,
-        on_recording_failure: fn(&RecordingError),
+        on_recorder_news: fn(&RecorderNews),
     ) -> Result<Self, SessionError> {
         let session = Self::open(origin, options, interrupt.signal().clone())?;
-        let on_recording_failure = Some(on_recording_failure);
-        Ok(Self { interrupt: interrupt.clone(), on_recording_failure, ..session })
+        let on_recorder_news = Some(on_recorder_news);
+        Ok(Self { interrupt: interrupt.clone(), on_recorder_news, ..session })
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
@@ -99,7 +103,8 @@ impl Session {
     }
 
     pub fn notices(&self) -> Vec<String> {
-        self.source.notices()
+        let omissions = self.omitted.iter().map(|omission| omission.notice().to_owned());
+        self.source.notices().into_iter().chain(omissions).collect()
     }
 
     pub fn recent(&self) -> Option<&Recent> {
@@ -108,6 +113,10 @@ impl Session {
 
     pub fn recording_failure(&self) -> Option<RecordingError> {
         self.recorder.as_ref()?.failure()
+    }
+
+    pub fn take_recorder_news(&self) -> Option<RecorderNews> {
+        self.recorder.as_ref()?.take_news()
     }
 
     /// Once this is `Some`, the model no longer changes and must not be shown as current.
@@ -171,11 +180,10 @@ impl Session {
         for event in events {
             self.store(&Record::Event(event));
         }
-        if !matches!(record, Record::Frame(_)) {
-            return Advance::OtherChange;
-        }
+        let Record::Frame(frame) = record else { return Advance::OtherChange };
+        self.omitted.extend(&frame.omitted);
         self.findings.observe(&self.model);
-        self.announce_recording_failure();
+        self.announce_recorder_news();
         Advance::Frame
     }
 
@@ -199,15 +207,15 @@ impl Session {
         }
     }
 
-    fn announce_recording_failure(&mut self) {
-        if let Some(failure) = self.recording_failure()
-            && let Some(announce) = self.on_recording_failure.take()
-        {
-            announce(&failure);
+    fn announce_recorder_news(&self) {
+        let Some(announce) = self.on_recorder_news else { return };
+        while let Some(news) = self.take_recorder_news() {
+            announce(&news);
         }
     }
 
-    pub(super) fn keep_recording(&mut self) {
+    /// Makes a provisional recording final.
+    pub fn keep_recording(&mut self) {
         if let Some(recorder) = &mut self.recorder {
             recorder.keep();
         }
@@ -219,7 +227,11 @@ impl Session {
             control.stop_all();
             control.wait_idle(CLOSING_PATIENCE);
         }
-        let recorded = self.recorder.map_or(Ok(()), Recorder::finish);
+        let recorded = self.recorder.as_ref().map_or(Ok(()), Recorder::finish);
+        // A failure at the very end is reported once, as the error.
+        if recorded.is_ok() {
+            self.announce_recorder_news();
+        }
         self.source_failure.map_or(Ok(()), Err)?;
         recorded.map_err(SessionError::RecordingStopped)
     }
@@ -227,5 +239,5 @@ impl Session {
 
 fn start_recorder(options: &Options) -> Result<Option<Recorder>, RecordingError> {
     let create = if options.provisional { Recorder::provisional } else { Recorder::create };
-    options.record.as_ref().map(|path| create(path, options.force)).transpose()
+    options.record.as_ref().map(create).transpose()
 }

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, Thread, ThreadId};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::runtime::{Clock, Signal};
 use crate::units::Moment;
+
+const NEW_YEAR_2026: i64 = 1_767_225_600;
 
 /// Runs its threads one at a time: the one that made it, and those from [`Clock::spawn`].
 ///
@@ -20,6 +22,7 @@ pub struct VirtualClock(Arc<Scheduler>);
 
 struct Scheduler {
     now: AtomicU64,
+    started: Mutex<Timestamp>,
     table: Mutex<ThreadTable>,
 }
 
@@ -59,7 +62,14 @@ impl VirtualClock {
         let running = creator.id();
         let table =
             ThreadTable { members: vec![ScheduledThread::ready(creator)], running, stalled: false };
-        Arc::new(Self(Arc::new(Scheduler { now: AtomicU64::new(0), table: Mutex::new(table) })))
+        let started = Mutex::new(Timestamp::from_second(NEW_YEAR_2026).unwrap_or_default());
+        let (now, table) = (AtomicU64::new(0), Mutex::new(table));
+        Arc::new(Self(Arc::new(Scheduler { now, started, table })))
+    }
+
+    /// Moves the time of day and not the moment, as setting the clock or a suspend does.
+    pub fn step_wall_clock(&self, step: SignedDuration) {
+        *self.0.started.lock() += step;
     }
 
     /// Counts the spawned threads that have not ended.
@@ -155,8 +165,7 @@ impl Clock for VirtualClock {
     }
 
     fn started(&self) -> Timestamp {
-        const NEW_YEAR_2026: i64 = 1_767_225_600;
-        Timestamp::from_second(NEW_YEAR_2026).unwrap_or_default()
+        *self.0.started.lock()
     }
 
     fn wait(&self, signal: &Signal, seen: u64, deadline: Moment) {

@@ -4,18 +4,17 @@ use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
 
-use gpulinktop::record::{Cursor, ReadError, Recent, Recorder, Recording, Writer};
+use gpulinktop::record::{Cursor, ReadError, RecordTarget, Recorder, Recording, Writer};
 use gpulinktop::sample::Record;
 use gpulinktop::session::{Options, Session, SessionError};
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any, prop_oneof};
 use tempfile::{NamedTempFile, tempdir};
 
-use crate::player::{playhead, replay};
+use crate::player::replay;
 use crate::property::check;
-use crate::synthetic::{Synthetic, at};
+use crate::synthetic::Synthetic;
 
 pub fn encoded(records: &[Record]) -> Vec<u8> {
     let mut writer = Writer::new(Vec::new()).expect("memory takes all");
@@ -36,11 +35,11 @@ pub fn open(bytes: &[u8]) -> Result<Session, SessionError> {
 }
 
 /// Every chunk repeats the machine, so it is left out of comparisons.
-fn timed(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
+pub fn timed(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
     records.into_iter().filter(|record| record.at().is_some()).collect()
 }
 
-fn read(path: &Path) -> Result<(Vec<Record>, String), ReadError> {
+pub fn read(path: &Path) -> Result<(Vec<Record>, String), ReadError> {
     let mut cursor = Cursor::new(Recording::open(path)?);
     Ok((timed(cursor.by_ref()), cursor.notices().join("; ")))
 }
@@ -53,7 +52,7 @@ fn refusal(bytes: &[u8]) -> String {
 fn the_recorder_writes_what_reads_back_and_what_zstd_reads() {
     let (records, folder) = (Synthetic::new(2, 2).run(200), tempdir().unwrap());
     let path = folder.path().join("run.rec.zst");
-    let recorder = Recorder::create(&path, false).unwrap();
+    let recorder = Recorder::create(&RecordTarget::at(&path)).unwrap();
     for record in &records {
         recorder.write(record);
     }
@@ -155,60 +154,4 @@ fn a_decompression_bomb_is_refused() {
         let bytes = [zstd::encode_all(&text[..], 1).unwrap(), bomb].concat();
         assert!(refusal(&bytes).contains("decompression bomb"));
     }
-}
-
-#[test]
-fn an_existing_file_is_overwritten_only_by_force() {
-    let file = file_of(b"precious");
-    let mut recent = Recent::default();
-    Synthetic::new(1, 1).run(2).iter().for_each(|record| recent.push(record));
-    assert!(Recorder::create(file.path(), false).err().unwrap().to_string().contains("--force"));
-    assert!(recent.save(file.path()).unwrap_err().to_string().contains("exists"));
-    assert_eq!(fs::read(&file).unwrap(), b"precious");
-    Recorder::create(file.path(), true).unwrap().finish().unwrap();
-    assert!(Recording::open(file.path()).is_ok());
-}
-
-/// A recorder whose disk is a pipe, and the pipe's other end.
-fn piped() -> (Recorder, std::io::PipeReader) {
-    let (reader, writer) = std::io::pipe().expect("a pipe");
-    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&writer));
-    (Recorder::create(Path::new(&path), true).expect("a recorder"), reader)
-}
-
-fn write_until_failure(source: &mut Synthetic, recorder: &Recorder) -> String {
-    loop {
-        source.run(10).iter().for_each(|record| recorder.write(record));
-        if let Some(failure) = recorder.failure() {
-            return failure.to_string();
-        }
-    }
-}
-
-#[test]
-fn a_disk_that_fails_or_hangs_stops_the_recording_and_not_the_caller() {
-    let mut source = Synthetic::new(1, 1);
-    let (hung, reader) = piped();
-    assert!(write_until_failure(&mut source, &hung).contains("does not keep up"));
-    drop(reader);
-    assert!(hung.finish().is_err());
-
-    let (broken, _) = piped();
-    assert!(write_until_failure(&mut source, &broken).contains("cannot record"));
-    assert!(broken.finish().is_err());
-}
-
-#[test]
-fn recent_history_keeps_the_last_five_minutes() {
-    let (mut recent, folder) = (Recent::default(), tempdir().unwrap());
-    let path = folder.path().join("saved");
-    assert!(recent.save(&path).is_err() && !path.exists());
-    let records = Synthetic::new(1, 1).run(1000);
-    for record in &records {
-        recent.push(record);
-    }
-    assert_eq!(recent.save(&path).unwrap(), Duration::from_mins(5));
-    let saved = playhead(&open(&fs::read(&path).unwrap()).unwrap());
-    assert_eq!((saved.start, saved.end), (at(700), Some(at(1000))));
-    assert!(records.ends_with(&read(&path).unwrap().0));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use gpulinktop::collect::SourceChoice;
 use gpulinktop::export::{CommandOutcome, Format, Summary, write_summary};
 use gpulinktop::model::summary::{Owner, Subject};
+use gpulinktop::record::RecordTarget;
 use gpulinktop::sample::Process;
 use gpulinktop::session::{Options, Summariser};
 use serde_json::{Value, json};
@@ -249,7 +250,8 @@ fn tables_fit_80_columns_and_every_json_field_is_documented() {
 #[test]
 fn a_recorded_summary_replays_to_the_same_totals_and_its_parts_add_up() {
     let home = Home::new();
-    let options = Options { record: Some(home.path().join("r.zst")), ..Options::default() };
+    let record = Some(RecordTarget::at(home.path().join("r.zst")));
+    let options = Options { record, ..Options::default() };
     let machine = quiet("h100-vm", &job(PAGEABLE));
     let live = &document(&summarise_with(&machine, &options, 10, Subject::Machine))["gpus"][0];
     let replayed =

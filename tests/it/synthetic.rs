@@ -176,6 +176,7 @@ impl Synthetic {
             source: Source::Demo,
             simulated: true,
             started: "2026-01-01T00:00:00Z".parse().expect("a time"),
+            earlier_clocks: Vec::new(),
             interval: Duration::from_secs(1),
             host: HostInfo { name: format!("{SECRET}-node").into(), ..HostInfo::default() },
             gpus: (0..gpus).map(|id| Arc::new(info(id, gpus, links))).collect(),

@@ -34,13 +34,14 @@ fn save(report: &[u8], path: &Path, flags: &SharedOptions) -> Result<(), OutputE
         return Err(OutputError::IsTaken);
     }
     let holds_data = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-    if !holds_data || names_an_open_descriptor(path) {
+    let is_new = path.symlink_metadata().is_err();
+    if !(holds_data || is_new) || names_an_open_descriptor(path) {
         return Ok(File::options().append(true).create(true).open(path)?.write_all(report)?);
     }
-    if !flags.force {
+    if holds_data && !flags.force {
         return Err(OutputError::Exists);
     }
-    let (draft, mut file) = Draft::beside(path, |draft| File::create_new(draft))?;
+    let (draft, mut file) = Draft::beside(path)?;
     file.write_all(report)?;
     Ok(draft.keep()?)
 }

@@ -31,6 +31,8 @@ const END_PATIENCE: Duration = Duration::from_secs(8);
 struct Milestones {
     first_frame: OnceLock<Instant>,
     command_started: OnceLock<Instant>,
+    /// Whether the command could be executed.
+    is_running: OnceLock<bool>,
     command_ended: Interrupt,
 }
 
@@ -56,6 +58,15 @@ impl Monitor {
         }
         milestones.command_started.get_or_init(Instant::now);
         Ok(Self { milestones, outcome })
+    }
+
+    /// This is to be called as soon as it is known whether the command could be executed. If it
+    /// could not, no recording is left and an older one is untouched.
+    pub fn note_execution(&self, is_running: bool) {
+        self.milestones.is_running.get_or_init(|| is_running);
+        if !is_running {
+            _ = self.finish();
+        }
     }
 
     /// For how long the command had run when the first frame was in.
@@ -109,6 +120,9 @@ fn follow_command(
     };
     milestones.first_frame.get_or_init(Instant::now);
     _ = ready.send(());
+    if *milestones.is_running.wait() {
+        session.keep_recording();
+    }
     summariser.follow_live(session, Moment::NEVER);
     Ok(gathered_summary(&summariser, session))
 }

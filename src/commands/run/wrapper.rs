@@ -81,7 +81,11 @@ pub fn run_command(flags: &SharedOptions, arguments: &RunArguments) -> Result<u8
     let watching = Bug::catch(|| start_watching(flags)).unwrap_or_else(|bug| Err(bug.into()));
     let watching = watching.map_err(Unwatched::announce);
     let started = Instant::now();
-    let child = match held.release() {
+    let released = held.release();
+    if let Ok(watching) = &watching {
+        watching.monitor.note_execution(released.is_ok());
+    }
+    let child = match released {
         Ok(child) => child,
         Err(error) => return Ok(explain_failed_start(&words[0], &error)),
     };

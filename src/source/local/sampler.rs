@@ -20,6 +20,8 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(150);
 const LEAST_SPACING: Duration = Duration::from_millis(150);
 /// A frame waits for a slow GPU for one interval, but for no less than this.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+/// Smaller shifts of the wall clock are followed once they add up to this.
+const LEAST_CLOCK_STEP: Duration = Duration::from_millis(250);
 const NODES_EVERY: Duration = Duration::from_secs(5);
 /// With this many records unread, frames are skipped. Later totals still cover that time.
 const BACKLOG: usize = 1000;
@@ -98,9 +100,11 @@ impl Sampler {
 
     /// Returns whether some GPU is still working on its answer.
     fn take_frame(&self, at: Moment, freshness: Freshness, nodes: &[NodeMemory]) -> bool {
+        self.report_stepped_clock(at);
         let Sampled { gpus, is_incomplete } = self.collector.sample(freshness);
         self.report_changed_machine();
-        let frame = Frame { at, gpus, nodes: nodes.to_vec(), loads: self.worker.snapshot() };
+        let (nodes, loads) = (nodes.to_vec(), self.worker.snapshot());
+        let frame = Frame { at, gpus, nodes, loads, omitted: Vec::new() };
         self.report(Record::Frame(Arc::new(frame)));
         is_incomplete
     }
@@ -117,6 +121,17 @@ impl Sampler {
 
     fn is_called_for(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed) || self.asked_restart.lock().is_some()
+    }
+
+    fn report_stepped_clock(&self, at: Moment) {
+        let started = self.clock().started();
+        let mut machine = self.machine.lock();
+        let step = started.duration_since(machine.started);
+        if step.unsigned_abs() >= LEAST_CLOCK_STEP {
+            tracing::info!(seconds = step.as_secs_f64(), "the clock stepped, or the machine slept");
+            Arc::make_mut(&mut machine).step_clock(at, started);
+            self.report(Record::Machine(Arc::clone(&machine)));
+        }
     }
 
     fn report_changed_machine(&self) {

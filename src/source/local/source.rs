@@ -55,6 +55,7 @@ impl LocalSource {
             source: label,
             simulated: label == Source::Demo,
             started: clock.started(),
+            earlier_clocks: Vec::new(),
             interval: options.interval,
             host: collector.host().clone(),
             gpus: collector.gpus(),

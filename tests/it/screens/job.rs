@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gpulinktop::dashboard::{Controller, Settings};
 use gpulinktop::model::Gpu;
+use gpulinktop::record::RecordTarget;
 use gpulinktop::sample::GpuId;
 use gpulinktop::session::Options;
 use gpulinktop::sim::Injected;
@@ -222,7 +223,7 @@ fn a_shared_gpu_says_so() {
 fn a_replay_shows_recorded_traces_and_then_their_age() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("job.jsonl.zst");
-    let options = Options { record: Some(path.clone()), ..Options::default() };
+    let options = Options { record: Some(RecordTarget::at(&path)), ..Options::default() };
     let mut desk = Desk::with(&slow_copies_on("h100-vm"), Setup { options, ..Setup::default() });
     desk.wait(3.0).keys("6").wait(6.0).keys("1").wait(30.0);
     let idle = Controller::new(COLOR, Settings::default(), Arc::clone(&desk.clock), &desk.signal);
