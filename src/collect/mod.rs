@@ -19,6 +19,7 @@ mod poller;
 mod presence;
 mod process_details;
 mod process_list;
+mod process_meter;
 pub mod procfs;
 mod refresh;
 mod schedule;

@@ -12,6 +12,7 @@ use super::host_meter::HostMeter;
 use super::kernel_meter::KernelMeter;
 use super::link_health::LinkHealth;
 use super::link_meter::LinkMeter;
+use super::process_meter::ProcessMeter;
 use super::schedule::{Backoff, Every};
 use super::sensors::{self, PcieErrorMeter};
 use super::slot::{PollDepth, PollerWork, Slot};
@@ -54,6 +55,7 @@ struct Poller<'a> {
     gpm: Gpm,
     host: HostMeter,
     kernels: KernelMeter,
+    processes: ProcessMeter,
     links: LinkMeter,
     link_health: LinkHealth,
     health: HealthMeter,
@@ -79,6 +81,7 @@ impl<'a> Poller<'a> {
             gpm: Gpm::new(gpu.clone()),
             host: HostMeter::new(gpu.clone(), &info, context.source),
             kernels: KernelMeter::new(gpu.clone()),
+            processes: ProcessMeter::new(gpu.clone()),
             links: LinkMeter::new(gpu.clone()),
             link_health,
             health: HealthMeter::new(gpu.clone(), context.host.driver_branch()),
@@ -138,6 +141,7 @@ impl<'a> Poller<'a> {
             answer => answer.map_err(Missing::from),
         };
         self.frame.processes = process_list::read(gpu);
+        self.processes.annotate(&mut self.frame);
         self.frame.full_performance = sensors::full_performance(gpu);
         self.frame.pcie_link = self.info.best_link.and_then(|_| sensors::pcie_link(gpu));
         Ok(())

@@ -9,24 +9,47 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::procfs;
+use super::procfs::{self, ProcessTimes};
 use super::schedule::Every;
 use crate::driver::{Drivers, Host};
 use crate::runtime::{Clock, Signal};
 use crate::sample::{GpuFrame, GpuId, GpuInfo, Identity, LEAST_ORPHANED, LocalProcess, Process};
-use crate::units::{Bytes, Moment};
+use crate::units::{Bytes, Moment, whole};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
 /// A search for holders goes through every process of the machine.
 const SEARCH_EVERY: Duration = Duration::from_secs(30);
 /// A frame waits this long for the names of new processes, so that they are named from the start.
 const PATIENCE: Duration = Duration::from_millis(250);
+/// CPU time comes in steps of 10 ms, so its rate over less than this would be mostly rounding.
+const LEAST_CPU_PERIOD: Duration = Duration::from_secs(1);
 const MOST_HOLDERS: usize = 32;
 
 #[derive(Clone, Default)]
 struct Details {
     identity: Option<Arc<Identity>>,
     resident: Option<Bytes>,
+    cpu: Option<CpuUse>,
+}
+
+/// A process's CPU time at some moment, and its rate since the look before.
+#[derive(Clone, Copy)]
+struct CpuUse {
+    at: Moment,
+    total: Duration,
+    percent: Option<u32>,
+}
+
+impl CpuUse {
+    fn after(earlier: Option<Self>, at: Moment, total: Duration) -> Self {
+        let Some(earlier) = earlier else { return Self { at, total, percent: None } };
+        let period = at.since(earlier.at);
+        if period < LEAST_CPU_PERIOD {
+            return earlier;
+        }
+        let cores = total.saturating_sub(earlier.total).div_duration_f64(period);
+        Self { at, total, percent: Some(whole(cores * 100.0)) }
+    }
 }
 
 /// What is to be looked up for one GPU.
@@ -87,21 +110,19 @@ impl Reader {
         let before = self.state.lock().known.entry(question.gpu).or_default().by_pid.clone();
         let mut by_pid = BTreeMap::new();
         for pid in question.pids.iter().copied() {
-            let identity = before.get(&pid).and_then(|details| details.identity.clone());
-            by_pid.insert(pid, self.look_up(question, pid, identity).unwrap_or_default());
+            let known = before.get(&pid).cloned().unwrap_or_default();
+            by_pid.insert(pid, self.look_up(question, pid, known).unwrap_or_default());
         }
         self.state.lock().known.entry(question.gpu).or_default().by_pid = by_pid;
     }
 
-    fn look_up(
-        &self,
-        question: &Lookup,
-        pid: u32,
-        known: Option<Arc<Identity>>,
-    ) -> Option<Details> {
+    fn look_up(&self, question: &Lookup, pid: u32, known: Details) -> Option<Details> {
         let (system, certain) = (self.system.as_ref(), self.sees_all_processes);
-        let start_ticks = procfs::start_ticks(system, pid)?;
-        let identity = match known.filter(|known| known.start_ticks == start_ticks) {
+        let ProcessTimes { start_ticks, on_cpu } = procfs::times(system, pid)?;
+        let same_process = known.identity.filter(|known| known.start_ticks == start_ticks);
+        let earlier_cpu = known.cpu.filter(|_| same_process.is_some());
+        let cpu = Some(CpuUse::after(earlier_cpu, self.clock.now(), on_cpu));
+        let identity = match same_process {
             Some(known) => known,
             // In a PID namespace the number may be an unrelated local process's. One that has this
             // very GPU open is named, though it is still not trusted with a signal.
@@ -110,7 +131,7 @@ impl Reader {
             }
             None => return None,
         };
-        Some(Details { identity: Some(identity), resident: procfs::resident(system, pid) })
+        Some(Details { identity: Some(identity), resident: procfs::resident(system, pid), cpu })
     }
 
     /// Finds the processes that have the GPU open without being on the driver's list.
@@ -149,8 +170,9 @@ impl Known {
     fn annotate(&self, process: &mut Process) {
         let details = self.by_pid.get(&process.pid).cloned();
         process.awaits_lookup = details.is_none();
-        let Details { identity, resident } = details.unwrap_or_default();
+        let Details { identity, resident, cpu } = details.unwrap_or_default();
         (process.identity, process.resident) = (identity, resident);
+        process.cpu_percent = cpu.and_then(|cpu| cpu.percent);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::driver::{Host, read_kib_field};
 use crate::sample::{Identity, NodeId, NodeUse, Text};
@@ -9,7 +10,11 @@ use crate::units::Bytes;
 
 /// These are positions among the fields of `stat` that follow the command.
 const PARENT_FIELD: usize = 1;
+const USER_TIME_FIELD: usize = 11;
+const SYSTEM_TIME_FIELD: usize = 12;
 const START_TIME_FIELD: usize = 19;
+/// Linux gives these times in hundredths of a second, whatever its own tick is.
+const MILLISECONDS_IN_A_TICK: u64 = 10;
 const SHORT_CONTAINER_ID: usize = 12;
 
 struct ContainerRuntime {
@@ -24,19 +29,34 @@ const CONTAINER_RUNTIMES: [ContainerRuntime; 4] = [
     ContainerRuntime { sign_in_cgroup: "containerd", name: "containerd" },
 ];
 
+pub(super) struct ProcessTimes {
+    pub start_ticks: u64,
+    /// All its threads together have run for this long.
+    pub on_cpu: Duration,
+}
+
+pub(super) fn times(host: &dyn Host, pid: u32) -> Option<ProcessTimes> {
+    let stat = read_file(host, pid, "stat")?;
+    let user: u64 = stat_field(&stat, USER_TIME_FIELD)?;
+    let ticks = user.saturating_add(stat_field(&stat, SYSTEM_TIME_FIELD)?);
+    Some(ProcessTimes {
+        start_ticks: stat_field(&stat, START_TIME_FIELD)?,
+        on_cpu: Duration::from_millis(ticks.saturating_mul(MILLISECONDS_IN_A_TICK)),
+    })
+}
+
 /// Gives the clock ticks from boot to the process's start. With the PID, they name a process for good.
 pub fn start_ticks(host: &dyn Host, pid: u32) -> Option<u64> {
-    stat_field(host, pid, START_TIME_FIELD)
+    stat_field(&read_file(host, pid, "stat")?, START_TIME_FIELD)
 }
 
 /// Gives 0 for a process that has no parent in this PID namespace.
 pub fn parent(host: &dyn Host, pid: u32) -> Option<u32> {
-    stat_field(host, pid, PARENT_FIELD)
+    stat_field(&read_file(host, pid, "stat")?, PARENT_FIELD)
 }
 
-fn stat_field<T: FromStr>(host: &dyn Host, pid: u32, position: usize) -> Option<T> {
+fn stat_field<T: FromStr>(stat: &str, position: usize) -> Option<T> {
     // The command, in brackets, may hold spaces and brackets of its own.
-    let stat = read_file(host, pid, "stat")?;
     let (_, after_command) = stat.rsplit_once(')')?;
     after_command.split_whitespace().nth(position)?.parse().ok()
 }

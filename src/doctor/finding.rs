@@ -183,6 +183,11 @@ impl Report {
         self.findings.iter().map(|finding| finding.severity).max()
     }
 
+    /// The gravest warning or fault, which may have ended.
+    pub fn first_alarm(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.severity > Severity::Note)
+    }
+
     pub fn worst_now_for(&self, gpu: GpuId) -> Option<Severity> {
         self.findings
             .iter()

@@ -231,8 +231,26 @@ impl RawProcess {
         // WSL2 gives all ones for "not available".
         let used =
             if self.used < 1 << 48 { Ok(Bytes(self.used)) } else { Err(Missing::Unsupported) };
-        Process { pid: self.pid, kind, used, identity: None, resident: None, awaits_lookup: true }
+        Process {
+            pid: self.pid,
+            kind,
+            used,
+            identity: None,
+            resident: None,
+            utilization_percent: None,
+            cpu_percent: None,
+            awaits_lookup: true,
+        }
     }
+}
+
+/// The share of one sampling period in which a process's kernels ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawProcessSample {
+    pub pid: u32,
+    /// This is in microseconds, on a clock of the driver's.
+    pub time: u64,
+    pub percent: u32,
 }
 
 /// This tells how far a GPU has got in joining an NVLink fabric. Both health fields are zero on
@@ -268,6 +286,8 @@ pub trait Nvml: Send + Sync {
     fn memory(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
     fn bar1(&self, gpu: GpuId) -> NvmlResult<RawMemory>;
     fn processes(&self, gpu: GpuId, kind: ProcessKind) -> NvmlResult<Vec<RawProcess>>;
+    /// Returns the samples taken after the driver's time `since`, or `NOT_FOUND` if there are none.
+    fn process_samples(&self, gpu: GpuId, since: u64) -> NvmlResult<Vec<RawProcessSample>>;
     /// Returns one answer for each query, since a field can fail while the call succeeds.
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>>;
     /// Reads a counter through the legacy call. Counter 0 is replays, 1 is recoveries, and 2 and 3

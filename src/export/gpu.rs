@@ -238,6 +238,8 @@ fn process(model: &Model, gpu: &Gpu, process: &Process) -> Field {
         "peak_bytes": track.map(|track| track.peak),
         "change_bytes_per_min": change.map(Field::signed),
         "rss_bytes": process.resident.ok_or(why_unread),
+        "utilization_percent": gpu.utilization_percent_of(process),
+        "cpu_percent": identity.and_then(|_| process.cpu_percent.ok_or(Missing::Gap)),
         "growth": track.map(|track| track.growth.map(|growth| object! {
             "bytes_per_s": growth.rate,
             "seen_for_s": growth.over,

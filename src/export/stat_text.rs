@@ -134,7 +134,7 @@ fn nvlink(gpu: &Gpu) -> String {
 /// The GPU's name, cut or padded to its column's width on the screen.
 fn name(gpu: &Gpu) -> String {
     let mut name = String::new();
-    for c in gpu.info.name.as_ref().map_or("?", |_| gpu.info.short_name()).chars() {
+    for c in gpu.info.name.as_ref().map_or("?", |_| gpu.info.model_number()).chars() {
         if name.width() + c.width().unwrap_or(0) > NAME_WIDTH {
             break;
         }

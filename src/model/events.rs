@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::gpu::Gpu;
+use super::growth::ProcessTrack;
 use crate::sample::{Event, EventKind, FlowState, FlowStatus, Frame, GpuFrame, Loads, Process};
 use crate::units::Bytes;
 
 const LARGE_CHANGE: Bytes = Bytes::mib(512);
+/// A change that sets no new peak is news only if it is this share of the process's memory. The
+/// smaller ones are the swings of every training step.
+const LEAST_NEWSWORTHY_SHARE: f64 = 0.25;
 
 pub fn of_loads(earlier: &Loads, frame: &Frame) -> Vec<Event> {
     let mut events = Vec::new();
@@ -42,7 +47,9 @@ fn load_event(frame: &Frame, flows: &[FlowStatus], kind: EventKind, text: String
     Event { at: frame.at, kind, gpus, text: text.into() }
 }
 
-pub fn of_processes(frame: &Frame, earlier: &GpuFrame, later: &GpuFrame) -> Vec<Event> {
+/// The GPU has its new frame, while its processes' peaks are still those of the `earlier` one.
+pub fn of_processes(frame: &Frame, earlier: &GpuFrame, gpu: &Gpu) -> Vec<Event> {
+    let later = &gpu.frame;
     let (Ok(before), Ok(after)) = (&earlier.processes, &later.processes) else { return Vec::new() };
     let mut unmatched: BTreeMap<u32, &Process> =
         before.iter().map(|process| (process.pid, process)).collect();
@@ -52,7 +59,7 @@ pub fn of_processes(frame: &Frame, earlier: &GpuFrame, later: &GpuFrame) -> Vec<
             None => Some(start_of(process)),
             // An allocation load of ours would fill the log by itself.
             Some(_) if frame.loads.own_pid == Some(process.pid) => None,
-            Some(known) => large_change(known, process),
+            Some(known) => large_change(known, process, gpu.track(process)),
         };
         events.extend(news.map(|news| process_event(frame, later, process, &news)));
     }
@@ -67,18 +74,26 @@ fn start_of(process: &Process) -> String {
 }
 
 fn exit_of(process: &Process) -> String {
-    process.used.map_or("exited".to_owned(), |used| format!("exited, freeing {used}"))
+    let exit = process.used.map_or("exited".to_owned(), |used| format!("exited, freeing {used}"));
+    let owners: Vec<&str> = (process.identity.iter())
+        .flat_map(|identity| [identity.user.as_deref(), identity.job.as_deref()])
+        .flatten()
+        .collect();
+    // Redaction relies on the names coming last, and in brackets.
+    if owners.is_empty() { exit } else { format!("{exit} ({})", owners.join(", ")) }
 }
 
-fn large_change(earlier: &Process, later: &Process) -> Option<String> {
+fn large_change(
+    earlier: &Process,
+    later: &Process,
+    track: Option<&ProcessTrack>,
+) -> Option<String> {
     let (was, is) = (earlier.used.ok()?, later.used.ok()?);
-    if is - was >= LARGE_CHANGE {
-        Some(format!("allocated {}", is - was))
-    } else if was - is >= LARGE_CHANGE {
-        Some(format!("freed {}", was - is))
-    } else {
-        None
-    }
+    let change = is.max(was) - is.min(was);
+    let is_new_peak = is - track.map_or(was, |track| track.peak.max(was)) >= LARGE_CHANGE;
+    let is_much = change >= LARGE_CHANGE && change.share_of(is.max(was)) >= LEAST_NEWSWORTHY_SHARE;
+    let verb = if is > was { "allocated" } else { "freed" };
+    (is_new_peak || is_much).then(|| format!("{verb} {change}"))
 }
 
 fn process_event(frame: &Frame, gpu: &GpuFrame, process: &Process, news: &str) -> Event {

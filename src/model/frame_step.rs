@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::account::Account;
 use super::events;
 use super::gpu::Gpu;
+use super::history::Series;
 use super::job_readings::{activity, link_capacity};
 use super::rates::Traffic;
 use crate::sample::{Event, Frame, GpuFrame, GpuStatus};
@@ -29,8 +30,9 @@ impl FrameStep<'_> {
         if let Some(interval) = self.since_last {
             let channels = gpu.channels();
             gpu.history.add(*at, interval, &channels, Account::of(later, loads).ok());
+            record_kernels_and_clock(gpu, interval);
             gpu.job.observe(*at, activity(gpu, interval), link_capacity(gpu));
-            events = events::of_processes(self.frame, &earlier, later);
+            events = events::of_processes(self.frame, &earlier, gpu);
         }
         if !is_same_answer(&earlier, later) {
             events.extend(self.observe_new_answer(gpu, &earlier, later));
@@ -53,6 +55,21 @@ impl FrameStep<'_> {
         gpu.clocks.observe(later);
         gpu.tracks.observe(at, later);
         events
+    }
+}
+
+/// Both are read less often than frames come, and stand in each frame until the next reading.
+fn record_kernels_and_clock(gpu: &mut Gpu, time: Duration) {
+    let running = if gpu.has_only_utilization() {
+        gpu.frame.utilization_percent.map(|percent| f64::from(percent) / 100.0)
+    } else {
+        gpu.traffic.kernels.map(|kernels| kernels.running)
+    };
+    if let Ok(share) = running {
+        gpu.history.record(Series::Kernels, share, time);
+    }
+    if let Ok(clock) = gpu.frame.health.sm_clock() {
+        gpu.history.record(Series::Clock, clock.0.into(), time);
     }
 }
 

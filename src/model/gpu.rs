@@ -177,6 +177,15 @@ impl Gpu {
         self.info.active_links().map(|link| link.speed).sum()
     }
 
+    /// A process that is alone on the GPU has all of its utilisation, and on an idle GPU none has any.
+    pub fn utilization_percent_of(&self, process: &Process) -> Reading<u32> {
+        process.utilization_percent.unwrap_or_else(|| {
+            let percent = self.frame.utilization_percent?;
+            let is_alone = self.frame.listed_processes().len() == 1;
+            if is_alone || percent == 0 { Ok(percent) } else { Err(Missing::Unsupported) }
+        })
+    }
+
     pub fn track(&self, process: &Process) -> Option<&ProcessTrack> {
         self.tracks.get(process.pid)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::repeats::{self, RepeatedEvent};
 use crate::sample::{Event, EventKind};
 
 /// This many are kept of each kind, so that a chatty process cannot push out an Xid.
@@ -14,6 +15,11 @@ impl Journal {
     /// The oldest event comes first.
     pub fn of_kind(&self, kind: EventKind) -> impl DoubleEndedIterator<Item = &Event> {
         self.0.get(&kind).into_iter().flatten()
+    }
+
+    /// Gives up to `most` of the latest events, newest first and with their repeats folded in.
+    pub fn folded(&self, kind: EventKind, most: usize) -> Vec<RepeatedEvent<'_>> {
+        repeats::fold(self.of_kind(kind).rev(), most)
     }
 
     /// A replay both stores events and finds them again, so a repeat is dropped.

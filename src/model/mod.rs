@@ -19,6 +19,7 @@ mod journal;
 mod judge;
 mod proof;
 mod rates;
+mod repeats;
 pub mod summary;
 mod sums;
 pub mod topology;
@@ -38,6 +39,7 @@ pub use journal::Journal;
 pub use judge::{Observation, judge};
 pub use proof::{OwnTransfer, prove};
 pub use rates::Traffic;
+pub use repeats::RepeatedEvent;
 pub use sums::{HostTrafficSum, PairTraffic};
 pub use watch::{OthersTraffic, Watch};
 

@@ -15,6 +15,9 @@ const LEAST_STRETCH: Duration = Duration::from_millis(400);
 /// A link is under load with this much traffic, or with the GPU this busy.
 const LOADED_RATE: Rate = Rate::gb(0.5);
 const LOADED_PERCENT: u32 = 30;
+/// A GPU can become full again only after this share of its memory has been free, so that one
+/// which hovers at the limit makes one event.
+const FREE_SHARE_AFTER_FULL: f64 = 0.05;
 const OTHERS_FRAMES_KEPT: usize = 10;
 const OTHERS_FRAMES_NEEDED: usize = 3;
 
@@ -50,6 +53,7 @@ pub struct Watch {
     pcie_replays: ErrorCounterWatch,
     link_errors: BTreeMap<u32, ErrorCounterWatch>,
     stretch: Option<StretchedInterval>,
+    has_been_full: bool,
 }
 
 impl Watch {
@@ -134,11 +138,21 @@ impl Watch {
 
         let mut news = Vec::from_iter(self.observe_link(later, traffic));
         news.extend(self.observe_errors(at, later));
+        news.extend(self.observe_memory(later).filter(|_| earlier.is_some()));
         news.extend(earlier.into_iter().flat_map(|earlier| state_changes(earlier, later)));
 
         let mut events = new_xids(earlier, later);
         events.extend(news.iter().map(|text| health_event(at, later, text)));
         events
+    }
+
+    fn observe_memory(&mut self, frame: &GpuFrame) -> Option<String> {
+        let memory = frame.memory.ok()?;
+        if memory.free().share_of(memory.total) >= FREE_SHARE_AFTER_FULL {
+            self.has_been_full = false;
+        }
+        let is_news = memory.is_full() && !std::mem::replace(&mut self.has_been_full, true);
+        is_news.then(|| format!("memory is full, with {} free", memory.free()))
     }
 
     fn observe_errors(&mut self, at: Moment, frame: &GpuFrame) -> Vec<String> {

@@ -20,7 +20,7 @@ impl Redactor {
             Record::Machine(machine) => redact_machine(Arc::make_mut(machine)),
             Record::Frame(frame) => self.redact_frame(Arc::make_mut(frame)),
             Record::Event(event) if event.kind == EventKind::Memory => {
-                event.text = without_program(&event.text);
+                event.text = without_program(&without_owners(&event.text));
             }
             Record::Event(_) | Record::Result(_) | Record::Conclusion(_) | Record::Trace(_) => {}
         }
@@ -62,6 +62,11 @@ fn redact_machine(machine: &mut Machine) {
 
 fn starts_with_pid(text: &str) -> bool {
     text.split(' ').next().is_some_and(|word| word.parse::<u32>().is_ok())
+}
+
+/// An exit ends with its user and its job, in brackets.
+fn without_owners(text: &Text) -> Text {
+    text.split_once(" (").map_or_else(|| text.clone(), |(news, _)| news.into())
 }
 
 /// A memory event reads `PROGRAM PID what happened`, with `process` for a program not known.

@@ -13,7 +13,7 @@ keywords! {
         LoadStop = "load-stop",
         /// A process started, exited, or took or gave back a lot of memory.
         Memory = "memory",
-        /// An Xid, rising errors, a link change, or a GPU that stopped answering.
+        /// An Xid, rising errors, a link change, or a GPU that filled up or stopped answering.
         Health = "health",
     }
 }

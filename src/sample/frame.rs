@@ -102,6 +102,12 @@ impl Memory {
     pub fn free(self) -> Bytes {
         self.total - self.used - self.reserved.unwrap_or_default()
     }
+
+    /// Whether so little is free that an ordinary allocation is likely to fail.
+    pub fn is_full(self) -> bool {
+        const LEAST_FREE_SHARE: f64 = 0.02;
+        self.total > Bytes::ZERO && self.free().share_of(self.total) < LEAST_FREE_SHARE
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

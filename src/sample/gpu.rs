@@ -12,6 +12,10 @@ use super::route::Route;
 use super::text::Text;
 use crate::units::Rate;
 
+/// These words in a name mark a different card of the same model number.
+const VARIANTS: [&str; 10] =
+    ["PRO", "Ti", "SUPER", "D", "NVL", "NVL16", "PCIe", "Ada", "3e", "Laptop"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpuInfo {
     pub id: GpuId,
@@ -134,9 +138,23 @@ impl GpuInfo {
     }
 
     /// The model alone: `H100` for `NVIDIA H100 80GB HBM3`.
-    pub fn short_name(&self) -> &str {
+    pub fn model_number(&self) -> &str {
         let mut words = self.full_name().split([' ', '-']);
         words.find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or(self.full_name())
+    }
+
+    /// The model with the words that tell it from its kin, as in `2080 Ti` and `H100 NVL`.
+    pub fn short_name(&self) -> String {
+        let model = self.model_number();
+        if model == self.full_name() {
+            return model.trim_start_matches("NVIDIA ").to_owned();
+        }
+        let kept: Vec<&str> = (self.full_name().split([' ', '-']))
+            .filter(|word| {
+                *word == model || VARIANTS.iter().any(|known| known.eq_ignore_ascii_case(word))
+            })
+            .collect();
+        kept.join(" ")
     }
 
     pub fn all_links(&self) -> &[LinkInfo] {

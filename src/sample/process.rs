@@ -40,6 +40,12 @@ pub struct Process {
     pub used: Reading<Bytes>,
     pub identity: Option<Arc<Identity>>,
     pub resident: Option<Bytes>,
+    /// The driver is asked for this only while the process shares a busy GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utilization_percent: Option<Reading<u32>>,
+    /// One busy core is 100.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_percent: Option<u32>,
     /// Procfs has not been read for it yet, so its lack of an identity says nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_lookup: bool,

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use crate::driver::Address;
 use crate::driver::cuda::{Context, Event, Module, Physical, Pool, Stream};
-use crate::driver::nvml::{GpmSample, RawFabric, RawMemory, RawMigDevice, RawProcess};
+use crate::driver::nvml::{
+    GpmSample, RawFabric, RawMemory, RawMigDevice, RawProcess, RawProcessSample,
+};
 use crate::sample::{NodeId, PoolUse};
 use crate::units::Bytes;
 
@@ -79,6 +81,7 @@ absurd! {
     RawMemory => RawMemory { total: u64::MAX, used: u64::MAX, reserved: Some(u64::MAX) },
     RawFabric => RawFabric { state: 0xff, status: u32::MAX, health_mask: u32::MAX, health_summary: 0xff },
     RawProcess => RawProcess { pid: u32::MAX, used: u64::MAX - 1 },
+    RawProcessSample => RawProcessSample { pid: u32::MAX, time: u64::MAX, percent: u32::MAX },
     PoolUse => PoolUse {
         used: ALL_ONES,
         used_peak: ALL_ONES,

@@ -101,6 +101,7 @@ impl App {
             state.seen_findings.clone_from(&view.report.findings);
         }
         state.starved = starved_gpus(view.model, &state.starved);
+        state.follow_alarm(view.report, view.model);
         if state.shows(Tab::Job)
             && let Some(gpu) = state.selected_gpu(view.model)
             && let Some(trace) = ShownTrace::of(gpu, view).trace()

@@ -215,6 +215,11 @@ const KEYMAP: &[Binding] = keymap! {
         "n", "next event", "jump to the next event": Char('n') => Action::NextEvent;
         "N", "", "notices about the file": Char('N') => Action::Notices;
     }
+    Scope::Tab(Tab::Traffic) => {
+        "←→", "", "the history of PCIe, NVLink, kernels, VRAM, memory or clock":
+            Key::Left => Action::Horizontal(-1),
+            Key::Right => Action::Horizontal(1);
+    }
     Scope::Tab(Tab::Links) => {
         "←→", "view", "give one view the whole window":
             Key::Left => Action::Horizontal(-1),

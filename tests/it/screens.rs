@@ -7,4 +7,5 @@ mod loads;
 mod random;
 mod replay;
 mod tabs;
+mod traffic;
 mod whole;

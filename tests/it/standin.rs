@@ -399,3 +399,16 @@ fn the_gpus_condition_comes_through_the_adapters() {
         assert_eq!(gpu[key], demo["gpus"][0][key], "{key}");
     }
 }
+
+fn has_process_shares(line: &Value) -> bool {
+    line["gpus"][0]["processes"][1]["utilization_percent"].is_u64()
+}
+
+#[test]
+fn the_shares_of_processes_on_one_gpu_come_through_the_adapter() {
+    let jobs = "[[job]]\npid = 501\nutilization = 60\n[[job]]\npid = 502\nutilization = 25";
+    let lines = Lines::when(Standin::quiet("h100-vm", jobs).real(), has_process_shares);
+    let processes = list(&lines.last()["gpus"][0]["processes"]).iter();
+    let shares: Vec<&Value> = processes.map(|process| &process["utilization_percent"]).collect();
+    assert_eq!(shares, [60, 25]);
+}

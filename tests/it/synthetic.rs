@@ -84,6 +84,8 @@ fn first_frame(info: &GpuInfo) -> GpuFrame {
         used: Ok(Bytes::gib(20)),
         identity: Some(identity.into()),
         resident: Some(Bytes::gib(3)),
+        utilization_percent: None,
+        cpu_percent: None,
         awaits_lookup: false,
     };
     GpuFrame {

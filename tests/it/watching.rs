@@ -200,7 +200,7 @@ fn a_gpu_that_is_stuck_from_the_start_joins_when_it_answers() {
     );
     simulation.wait(12.0);
     assert_eq!(
-        (simulation.gpu(3).frame.status, simulation.gpu(3).info.short_name()),
+        (simulation.gpu(3).frame.status, simulation.gpu(3).info.model_number()),
         (GpuStatus::Ok, "A100")
     );
 }

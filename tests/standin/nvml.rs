@@ -16,7 +16,7 @@ use crate::export::Out;
 use crate::machine::DRIVERS;
 use crate::nvml_types::{
     ConfidentialState, EventData, FabricInfo, FabricInfoV, FieldValue, GpmSupport, Memory,
-    MemoryV2, Metric, MetricsRequest, PciInfo, ProcessV1, ProcessV2,
+    MemoryV2, Metric, MetricsRequest, PciInfo, ProcessSample, ProcessV1, ProcessV2,
 };
 
 const INVALID: NvmlError = NvmlError::INVALID_ARGUMENT;
@@ -164,6 +164,25 @@ process_lists! {
     nvmlDeviceGetComputeRunningProcesses, nvmlDeviceGetComputeRunningProcesses_v2: Compute;
     nvmlDeviceGetGraphicsRunningProcesses, nvmlDeviceGetGraphicsRunningProcesses_v2: Graphics;
     nvmlDeviceGetMPSComputeRunningProcesses, nvmlDeviceGetMPSComputeRunningProcesses_v2: Mps;
+}
+
+exports! { NvmlError;
+    fn nvmlDeviceGetProcessUtilization(
+        device: Device, entries: *mut ProcessSample, count: Out<u32>, since: u64,
+    ) {
+        let samples = nvml()?.process_samples(device.gpu()?, since)?;
+        let room = std::mem::replace(count.ok_or(INVALID)?, narrow(samples.len())) as usize;
+        require(samples.len() <= room, NvmlError::INSUFFICIENT_SIZE)?;
+        for (slot, sample) in array(entries, room)?.iter_mut().zip(samples) {
+            *slot = ProcessSample {
+                pid: sample.pid,
+                time: sample.time,
+                kernels: sample.percent,
+                memory_encoder_and_decoder: [0; 3],
+            };
+        }
+        Ok(())
+    }
 }
 
 macro_rules! quantities {

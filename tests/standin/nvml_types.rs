@@ -51,6 +51,14 @@ impl MemoryV2 {
 }
 
 #[repr(C)]
+pub struct ProcessSample {
+    pub pid: u32,
+    pub time: u64,
+    pub kernels: u32,
+    pub memory_encoder_and_decoder: [u32; 3],
+}
+
+#[repr(C)]
 pub struct ProcessV1 {
     pub pid: u32,
     pub used: u64,

@@ -79,7 +79,16 @@ mod tests {
             Arc::new(Identity { user: None, command: None, job: None, start_ticks, certain: true })
         });
         let (kind, used) = (ProcessKind::Compute, Err(Missing::Denied));
-        Process { pid, kind, used, identity, resident: None, awaits_lookup: false }
+        Process {
+            pid,
+            kind,
+            used,
+            identity,
+            resident: None,
+            utilization_percent: None,
+            cpu_percent: None,
+            awaits_lookup: false,
+        }
     }
 
     #[test]

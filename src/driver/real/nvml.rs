@@ -12,7 +12,7 @@ use super::nvml_raw::{self as raw, XidEventSet};
 use crate::driver::Nvml;
 use crate::driver::nvml::{
     FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory,
-    RawMigDevice, RawProcess,
+    RawMigDevice, RawProcess, RawProcessSample,
 };
 use crate::sample::{GpuId, ProcessKind};
 
@@ -126,6 +126,10 @@ impl Nvml for RealNvml {
 
     fn processes(&self, gpu: GpuId, kind: ProcessKind) -> NvmlResult<Vec<RawProcess>> {
         raw::processes(self.device(gpu)?, kind)
+    }
+
+    fn process_samples(&self, gpu: GpuId, since: u64) -> NvmlResult<Vec<RawProcessSample>> {
+        raw::process_samples(self.device(gpu)?, since)
     }
 
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>> {

@@ -11,11 +11,13 @@ use nvml_wrapper_sys::bindings::{
     nvmlConfComputeSystemState_t, nvmlDevice_t, nvmlEventData_t, nvmlEventSet_st, nvmlFieldValue_t,
     nvmlGpmMetricsGet_t, nvmlGpmSample_st, nvmlGpmSupport_t, nvmlGpuFabricInfo_t,
     nvmlGpuFabricInfo_v2_t, nvmlGpuFabricInfo_v3_t, nvmlMemory_t, nvmlMemory_v2_t,
-    nvmlProcessInfo_v1_t, nvmlProcessInfo_v2_t,
+    nvmlProcessInfo_v1_t, nvmlProcessInfo_v2_t, nvmlProcessUtilizationSample_t,
 };
 
 use super::pointer::DriverPointer;
-use crate::driver::nvml::{FieldQuery, NvmlError, NvmlResult, RawFabric, RawMemory, RawProcess};
+use crate::driver::nvml::{
+    FieldQuery, NvmlError, NvmlResult, RawFabric, RawMemory, RawProcess, RawProcessSample,
+};
 use crate::sample::ProcessKind;
 use crate::units::{narrow, whole};
 
@@ -67,6 +69,8 @@ unsafe impl Zeroable for nvmlMemory_v2_t {}
 unsafe impl Zeroable for nvmlProcessInfo_v1_t {}
 // SAFETY: it is a C struct of numbers.
 unsafe impl Zeroable for nvmlProcessInfo_v2_t {}
+// SAFETY: it is a C struct of numbers.
+unsafe impl Zeroable for nvmlProcessUtilizationSample_t {}
 
 /// Gives `call` a place for its answer, and gives back the answer if the call succeeds.
 fn answer_of<T: Default>(call: impl FnOnce(*mut T) -> c_uint) -> NvmlResult<T> {
@@ -299,6 +303,26 @@ pub fn processes(device: &NvmlDevice, kind: ProcessKind) -> NvmlResult<Vec<RawPr
     // SAFETY: each of the functions above lists processes.
     let entries = unsafe { list_processes(device, old?) }?.into_iter();
     Ok(entries.map(|entry| RawProcess { pid: entry.pid, used: entry.usedGpuMemory }).collect())
+}
+
+/// nvml-wrapper makes this costly call twice, the first time only to learn the count.
+pub fn process_samples(device: &NvmlDevice, since: u64) -> NvmlResult<Vec<RawProcessSample>> {
+    const ROOMS: [u32; 3] = [128, 1024, 1 << 16];
+    let get = function!(device.nvml(), nvmlDeviceGetProcessUtilization)?;
+    for room in ROOMS {
+        let mut samples = vec![nvmlProcessUtilizationSample_t::zeroed(); room as usize];
+        let mut count = room;
+        // SAFETY: `samples` has room for the `count` records that the call is allowed to write.
+        match status(unsafe { get(handle(device), samples.as_mut_ptr(), &raw mut count, since) }) {
+            Err(NvmlError::INSUFFICIENT_SIZE) => continue,
+            outcome => outcome?,
+        }
+        let written = samples.iter().take(count as usize);
+        return Ok(written
+            .map(|one| RawProcessSample { pid: one.pid, time: one.timeStamp, percent: one.smUtil })
+            .collect());
+    }
+    Err(NvmlError::INSUFFICIENT_SIZE)
 }
 
 pub fn fields(device: &NvmlDevice, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>> {

@@ -1,4 +1,4 @@
-//! The past of a device's channels and memory, in a fixed amount of memory.
+//! The past of a device's channels, memory, kernels and clock, in a fixed amount of memory.
 //!
 //! It is kept in tiers: recent frames as they came, and older ones averaged over longer periods.
 
@@ -92,7 +92,7 @@ impl History {
     }
 
     /// Adds a value to the newest period of every tier.
-    fn record(&mut self, series: Series, value: f64, time: Duration) {
+    pub(super) fn record(&mut self, series: Series, value: f64, time: Duration) {
         let tiers =
             self.means.entry(series).or_insert_with(|| self.periods.each_ref().map(gaps_for));
         let addition = WeightedMean::of(value, time);

@@ -9,4 +9,8 @@ pub enum Series {
     Traffic(ChannelId, LinkDirection),
     /// Its values are in bytes.
     Memory(MemoryHolder),
+    /// The share of the time in which kernels run, from 0 to 1. Without GPM it is the utilisation.
+    Kernels,
+    /// Its values are in MHz.
+    Clock,
 }

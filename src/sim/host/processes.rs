@@ -1,9 +1,10 @@
 //! The directories of processes in procfs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::file::HostFile;
-use crate::sample::NodeId;
+use crate::sample::{NodeId, ProcessKind};
 use crate::sim::plan::{JobPlan, OWN_USER, Plan};
 use crate::sim::world::World;
 use crate::units::Bytes;
@@ -116,13 +117,22 @@ impl SimProcess<'_> {
         }
     }
 
+    /// A CUDA job keeps one core busy, since it spins while it waits for its GPU.
+    fn cpu_time(&self) -> Duration {
+        let is_cuda_job = !self.job.gpus.is_empty()
+            && self.job.kind != ProcessKind::Graphics
+            && self.pid != self.world.jobs.own_pid;
+        if is_cuda_job { self.world.now.since(self.job.period.after) } else { Duration::ZERO }
+    }
+
     fn stat(&self) -> String {
         let (pid, name, resident) = (self.pid, self.name(), self.resident());
         let (pages, size) = (resident.0 / PAGE, resident.0.saturating_mul(4));
         // The start time is in hundredths of a second from boot.
         let started = 8_640_000 + u64::from(pid) + self.job.period.after.0 / 10_000_000;
+        let busy = self.cpu_time().as_millis() / 10;
         format!(
-            "{pid} ({name}) S 1 {pid} {pid} 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 {started} {size} \
+            "{pid} ({name}) S 1 {pid} {pid} 0 -1 4194304 0 0 0 0 {busy} 0 0 0 20 0 1 0 {started} {size} \
              {pages} 0\n"
         )
     }

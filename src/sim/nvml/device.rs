@@ -3,6 +3,7 @@
 use super::support::supported;
 use crate::driver::nvml::{
     Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory, RawMigDevice, RawProcess,
+    RawProcessSample,
 };
 use crate::sample::{Closeness, GpuId, PeerAccess, ProcessKind};
 use crate::sim::plan::{Condition, Defect, End, FarEndNames, Fault, Pcie};
@@ -206,6 +207,36 @@ impl World {
             listed.push(self.listed_process(pid, self.memory.held[gpu]));
         }
         listed
+    }
+
+    /// Jobs that state their utilisation have that, and the other busy processes share what is left.
+    pub(super) fn process_samples(
+        &self,
+        gpu: usize,
+        since: u64,
+    ) -> NvmlResult<Vec<RawProcessSample>> {
+        let total = self.quantity(gpu, Quantity::UtilizationPercent)?;
+        let time = self.now.0 / 1000;
+        let listed = [ProcessKind::Compute, ProcessKind::Mps].map(|kind| self.processes(gpu, kind));
+        let mut samples: Vec<RawProcessSample> = (listed.iter().flatten())
+            .map(|process| RawProcessSample {
+                pid: process.pid,
+                time,
+                percent: self.stated_percent(process.pid),
+            })
+            .collect();
+        let left = total.saturating_sub(samples.iter().map(|sample| sample.percent).sum());
+        let unstated: u32 = narrow(samples.iter().filter(|sample| sample.percent == 0).count());
+        for sample in samples.iter_mut().filter(|sample| sample.percent == 0) {
+            sample.percent = left / unstated;
+        }
+        samples.retain(|sample| sample.percent > 0 && sample.time > since);
+        if samples.is_empty() { Err(NvmlError::NOT_FOUND) } else { Ok(samples) }
+    }
+
+    fn stated_percent(&self, pid: u32) -> u32 {
+        let job = self.jobs.find(pid, self.now);
+        job.map_or(0, |job| job.utilization / narrow::<u32>(job.pids.len()))
     }
 
     /// WSL does not tell how much memory a process uses.

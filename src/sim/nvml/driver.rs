@@ -9,7 +9,7 @@ use super::{counters, gpm};
 use crate::driver::Nvml;
 use crate::driver::nvml::{
     FieldQuery, GpmSample, Label, NvmlError, NvmlResult, Quantity, RawFabric, RawMemory,
-    RawMigDevice, RawProcess,
+    RawMigDevice, RawProcess, RawProcessSample,
 };
 use crate::sample::{GpuId, ProcessKind};
 use crate::sim::calls::Answer;
@@ -210,6 +210,12 @@ impl Nvml for SimNvml {
             ProcessKind::Graphics => "nvmlDeviceGetGraphicsRunningProcesses",
         };
         self.call_on_gpu(name, gpu, |world, gpu| Ok(world.processes(gpu, kind)))
+    }
+
+    fn process_samples(&self, gpu: GpuId, since: u64) -> NvmlResult<Vec<RawProcessSample>> {
+        self.call_on_gpu("nvmlDeviceGetProcessUtilization", gpu, |world, gpu| {
+            world.process_samples(gpu, since)
+        })
     }
 
     fn fields(&self, gpu: GpuId, queries: &[FieldQuery]) -> NvmlResult<Vec<NvmlResult<u64>>> {

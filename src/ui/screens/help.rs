@@ -12,7 +12,7 @@ struct LegendEntry {
     meaning: &'static str,
 }
 
-const LEGEND: [LegendEntry; 10] = [
+const LEGEND: [LegendEntry; 11] = [
     LegendEntry { sign: "GB/s", meaning: "decimal, in one direction; in is into the GPU" },
     LegendEntry { sign: "meters", meaning: "full at the link's ceiling" },
     LegendEntry { sign: "payload", meaning: "the bytes that a copy delivered" },
@@ -24,6 +24,7 @@ const LEGEND: [LegendEntry; 10] = [
     LegendEntry { sign: "~  ≥", meaning: "an estimate; a sum with a part missing" },
     LegendEntry { sign: "kern", meaning: "the share of the time in which kernels run" },
     LegendEntry { sign: "util  ≤", meaning: "utilisation, which counts copies as well" },
+    LegendEntry { sign: "▲ ▼", meaning: "beside a mean: far above or below the other GPUs" },
     LegendEntry { sign: "n/a  …", meaning: "not reported; not known yet. Neither is zero" },
     LegendEntry {
         sign: "▸ ◂ ·", meaning: "on an axis: a load started, a load stopped, a gap"

@@ -1,5 +1,6 @@
 //! What the user has chosen: the tab, the selections, and whatever lies over the screen.
 
+mod compared;
 pub mod editor;
 mod flow_list;
 mod line;
@@ -14,6 +15,7 @@ mod ui_state;
 mod verdict_rows;
 pub mod versus;
 
+pub use compared::Compared;
 pub use flow_list::flows;
 pub use notice::{Notice, Tone};
 pub use overlay::{Overlay, Sheet};

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::compared::Compared;
 use super::flow_list::flows;
 use super::notice::Notice;
 use super::overlay::Overlay;
@@ -11,7 +12,7 @@ use super::question::Question;
 use super::scope::ScopeView;
 use super::verdict_rows::VerdictRows;
 use super::versus::Versus;
-use crate::doctor::{Finding, Severity};
+use crate::doctor::{Finding, Report, Severity};
 use crate::model::facts::StarvedGpu;
 use crate::model::{FlowView, Gpu, History, Model};
 use crate::sample::GpuId;
@@ -48,7 +49,8 @@ pub struct UiState {
     pub notice: Option<Notice>,
     /// The index of the selected GPU among the model's GPUs.
     pub gpu: usize,
-    /// Until the user selects a GPU, the Job tab opens on one that is starved.
+    /// Until the user selects a GPU, the Traffic tab shows one that has a fault, and the Job tab
+    /// opens on one that is starved.
     has_chosen_gpu: bool,
     /// The index of the selected flow in [`flows`].
     pub flow: usize,
@@ -56,6 +58,7 @@ pub struct UiState {
     pub experiment: usize,
     /// An index into [`SPANS`], which is `None` until the user zooms.
     chosen_zoom: Option<usize>,
+    pub compared: Compared,
     pub links_pane: LinksPane,
     pub scroll: Scroll,
     pub processes: ProcessList,
@@ -75,6 +78,24 @@ impl UiState {
     pub fn choose_gpu(&mut self, index: usize) {
         self.gpu = index;
         self.has_chosen_gpu = true;
+    }
+
+    /// Selects a GPU of the worst finding, or else a starved one. The selection stays where it is
+    /// once the user has chosen a GPU or turned to loads, since keys then act on it.
+    pub fn follow_alarm(&mut self, report: &Report, model: &Model) {
+        let is_at_rest = self.overlay.is_none() && self.questions.is_empty();
+        if self.has_chosen_gpu
+            || !self.shows(Tab::Traffic)
+            || !is_at_rest
+            || !model.flows.is_empty()
+        {
+            return;
+        }
+        let alarmed = report.first_alarm().and_then(|finding| finding.gpus.first().copied());
+        let concerned = alarmed.or_else(|| self.starved.first().map(|starved| starved.gpu));
+        if let Some(index) = model.gpus.iter().position(|gpu| Some(gpu.id()) == concerned) {
+            self.gpu = index;
+        }
     }
 
     pub fn most_starved(&self) -> Option<&StarvedGpu> {

@@ -39,6 +39,9 @@ impl<'a> Update<'a> {
         match action {
             Action::Vertical(by) => self.move_gpu_selection(by),
             Action::Page(by) => self.move_gpu_selection(by * ROWS_IN_A_PAGE),
+            Action::Horizontal(by) => {
+                self.state.compared = self.state.compared.cycled(by, self.view.model);
+            }
             _ => {}
         }
     }

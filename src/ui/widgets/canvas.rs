@@ -50,14 +50,25 @@ impl Canvas<'_> {
         }
         self.horizontal_border(area, 0, '╭', '╮');
         self.horizontal_border(area, area.height - 1, '╰', '╯');
-        for row in 1..area.height - 1 {
-            let mut pen = self.row(area, row);
-            pen.repeat('│', 1, Role::Faint).skip(area.width - 2).repeat('│', 1, Role::Faint);
-        }
+        self.vertical_borders(area);
         if !title.is_empty() {
             self.top_edge(area).text(&format!(" {title} "), ink);
         }
         area.inner(Margin::new(1, 1))
+    }
+
+    /// One cell is drawn and the rest are copies of it, which is far cheaper than a pen for each.
+    fn vertical_borders(&mut self, panel: Rect) {
+        let sides = panel.inner(Margin::new(0, 1));
+        self.row(sides, 0).repeat('│', 1, Role::Faint);
+        let Some(drawn) = self.buffer.cell(sides.as_position()).cloned() else { return };
+        for y in sides.top()..sides.bottom() {
+            for x in [panel.left(), panel.right() - 1] {
+                if let Some(cell) = self.buffer.cell_mut((x, y)) {
+                    cell.clone_from(&drawn);
+                }
+            }
+        }
     }
 
     fn horizontal_border(&mut self, panel: Rect, row: u16, left_corner: char, right_corner: char) {

@@ -114,10 +114,14 @@ fn draw_bars(canvas: &mut Canvas<'_>, area: Rect, heights: &[u32], grows: Grows,
         if row.steps_below >= tallest {
             break;
         }
-        let cells = heights.chunks(values_per_cell(glyphs)).map(|bars| row.cell(bars));
+        // The cells before the first bar that reaches this row are empty already.
+        let first_bar = heights.iter().position(|height| *height > row.steps_below).unwrap_or(0);
+        let first_cell = first_bar / values_per_cell(glyphs);
+        let columns = heights.chunks(values_per_cell(glyphs)).skip(first_cell);
+        let cells = columns.map(|bars| row.cell(bars));
         let ink = role.shade(f64::from(level + 1) / f64::from(area.height));
         let from_top = if grows == Grows::Up { area.height - 1 - level } else { level };
-        canvas.row(area, from_top).glyphs(cells, ink);
+        canvas.row(area, from_top).skip(narrow(first_cell)).glyphs(cells, ink);
     }
 }
 

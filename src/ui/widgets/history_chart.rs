@@ -44,7 +44,8 @@ impl HistoryChart<'_> {
         let lower = area.cut_bottom(rows * (sides - 1));
         let axis = area.cut_bottom(1);
         let values = self.above.iter().chain(self.below.unwrap_or_default()).flatten();
-        let reach = values.copied().fold(self.reach, f64::max);
+        // A mean of values at the reach may come out a hair above it, which is no reason to rescale.
+        let reach = values.map(|value| value * (1.0 - 1e-6)).fold(self.reach, f64::max);
         if let Some(scale) = ValueScale::one_sided(reach, rows) {
             self.draw_side(canvas, area.cut_bottom(rows), self.above, scale, Grows::Up);
             self.draw_side(canvas, lower, self.below.unwrap_or_default(), scale, Grows::Down);
@@ -75,7 +76,9 @@ pub fn draw_value_axis(canvas: &mut Canvas<'_>, mut area: Rect, scale: ValueScal
         let mut pen = canvas.row(gutter, row);
         let label = scale.label_at(distance);
         pen.last(1).repeat(if label.is_some() { '┤' } else { '│' }, 1, Role::Faint);
-        pen.right(&label.map(in_gutter).unwrap_or_default(), Role::Muted);
+        if let Some(label) = label {
+            pen.right(&in_gutter(label), Role::Muted);
+        }
     }
 }
 

@@ -20,7 +20,7 @@ fn a_link_that_has_trained_down_is_shown_as_it_is_with_a_full_meter() {
     let mut desk = Desk::at(&machine);
     let screen = desk.keys("c").wait(4.0).resize(200, 50).screen();
     let row = screen.lines().find(|line| line.contains("2x16!")).expect(&screen);
-    assert!(row.contains("■■■■■■■"), "{row}");
+    assert!(row.contains("6.8 ■■■■■■"), "{row}");
 
     let mut simulation = Simulation::new(&machine);
     simulation.load("host:gpu0");

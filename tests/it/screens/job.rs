@@ -295,7 +295,7 @@ fn neither_the_demo_nor_our_own_load_is_a_starved_job() {
 #[test]
 fn the_traffic_tab_gives_the_kernel_share_or_marks_utilisation() {
     let mut desk = Desk::at(&one_gpu_at(35));
-    assert!(line_with(desk.shows(" kern "), " 4 H100").contains("G  35%"));
+    assert!(line_with(desk.shows(" kern "), " 4 H100").ends_with(" 35%  │"));
     Desk::at("dgx1-v100").shows(" util ").lacks("kern");
     let denied = one_gpu_at(35) + "[[fault]]\nkind = 'gpm-denied'\ngpus = [4]";
     assert!(line_with(&mut Desk::at(&denied), " 4 H100").contains("≤35%"));

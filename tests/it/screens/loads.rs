@@ -54,7 +54,7 @@ fn a_finished_load_keeps_its_proof() {
 #[test]
 fn a_gpu_whose_links_are_down_says_so_and_is_the_one_compared() {
     let mut desk = Desk::at("links-down");
-    desk.wait(1.0).shows("down").lacks("no NVLink").keys("jjjjjv").shows("gpu5 → ");
+    desk.wait(1.0).shows("down").lacks("no NVLink").shows("▸2 H100").keys("jjjv").shows("gpu5 → ");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn estimates_and_silent_gpus_are_never_plain_numbers() {
         let machine =
             format!("base = 'h100-nvl'\n[[fault]]\nkind = '{kind}'\ngpus = [1]\nafter = '1s'");
         let screen = Desk::at(&machine).wait(6.0).screen();
-        let row = screen.lines().find(|line| line.contains(" 1 H100")).unwrap();
+        let row = screen.lines().find(|line| line.contains("1 H100")).unwrap();
         assert!(row.matches(word).count() >= 5 && !row.contains("0.0"), "{screen}");
     }
 }
@@ -78,9 +78,9 @@ fn marks_in_reverse(desk: &mut Desk) -> Vec<bool> {
 #[test]
 fn a_new_finding_stands_out_until_the_doctors_tab_is_opened() {
     let mut desk = Desk::at("slow-link");
-    // The third mark is that of the link which has trained down, and it is no badge.
-    assert_eq!(marks_in_reverse(desk.wait(15.0)), [true, true, false]);
-    assert_eq!(marks_in_reverse(desk.keys("51")), [false, false, false]);
+    // The second and fourth marks, before the finding's words and on the link, are no badges.
+    assert_eq!(marks_in_reverse(desk.wait(15.0)), [true, false, true, false]);
+    assert_eq!(marks_in_reverse(desk.keys("51")), [false; 4]);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn clicks_and_the_wheel_select() {
     for _ in 0..15 {
         desk.controller.input(&Input::Wheel { down: true });
     }
-    desk.shows("gpu15 PCIe").click_on("12 6000").shows("gpu12 PCIe");
+    desk.shows("gpu15 PCIe").click_on("12 PRO 6000").shows("gpu12 PCIe");
 }
 
 #[test]

@@ -21,6 +21,7 @@ const TAB_NUMBER_WIDTH: u16 = 3;
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let badges = status_badges(scene);
     let badges_width: u16 = narrow(badges.iter().map(|Phrase { text, .. }| text.len() + 1).sum());
+    area.cut_right(1);
     draw_tabs(canvas, &mut area, badges_width, scene);
 
     let mut pen = canvas.row(area, 0);

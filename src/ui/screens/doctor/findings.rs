@@ -2,8 +2,8 @@
 
 use ratatui::layout::Rect;
 
-use super::timeline::events;
-use crate::doctor::Finding;
+use super::timeline::folded_events;
+use crate::doctor::{Finding, Severity};
 use crate::sample::{EventKind, ExperimentName, Keyword};
 use crate::ui::keymap::{self, Action};
 use crate::ui::screens::scene::Scene;
@@ -56,24 +56,35 @@ fn describe_active_test(page: &mut Document, scene: Scene<'_>) {
     }
 }
 
-/// Draws a panel with each finding's summary, and then the latest events.
+/// Draws a panel with the findings and the latest events. The worst finding is left out, since it
+/// has a line at the top of the tab. Findings take half of the rows at most, and notes come last.
 pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let inside = canvas.titled(panel, "Findings and events", Role::Text, &scene.zone_name());
     let mut page = Document::within(panel);
-    let findings = &scene.view.report.findings;
-    if findings.is_empty() {
+    let report = scene.view.report;
+    let (alarms, notes): (Vec<&Finding>, Vec<&Finding>) =
+        report.findings.iter().partition(|finding| finding.severity > Severity::Note);
+    if alarms.is_empty() {
         page.line([phrase("✓ The doctor has found nothing wrong.", Role::Good)]);
     }
-    for finding in findings {
-        let SeverityMark { sign, role } = words::severity(finding.severity);
-        let summary = summary_with_end(scene, finding);
-        page.hanging(phrase(format!("{sign} "), role.bold()), &summary);
+    for finding in alarms.into_iter().skip(1) {
+        if page.height() < inside.height / 2 {
+            summarise(&mut page, scene, finding);
+        }
     }
-    events(&mut page, scene, EventKind::ALL, inside.height.into());
+    folded_events(&mut page, scene, EventKind::ALL, inside.height);
+    for note in notes {
+        summarise(&mut page, scene, note);
+    }
     page.draw(canvas, inside);
 }
 
-fn summary_with_end(scene: Scene<'_>, finding: &Finding) -> Phrase {
+fn summarise(page: &mut Document, scene: Scene<'_>, finding: &Finding) {
+    let SeverityMark { sign, role } = words::severity(finding.severity);
+    page.hanging(phrase(format!("{sign} "), role.bold()), &summary_with_end(scene, finding));
+}
+
+pub fn summary_with_end(scene: Scene<'_>, finding: &Finding) -> Phrase {
     if finding.ongoing {
         return phrase(&finding.summary, Role::Text);
     }

@@ -5,9 +5,9 @@ mod condition;
 mod findings;
 mod timeline;
 
-pub use findings::brief;
+pub use findings::{brief, summary_with_end};
 use ratatui::layout::Rect;
-pub use timeline::events;
+pub use timeline::{events, folded_events};
 
 use super::lab;
 use super::scene::Scene;

@@ -29,7 +29,7 @@ fn columns(scene: Scene<'_>) -> Vec<JobColumn<'_>> {
     let has_kernel_share = !gpus.iter().all(Gpu::has_only_utilization);
     let mut columns = vec![
         JobColumn::new("GPU", title_width(gpus), move |pen, row| title(pen, row.gpu, scene)),
-        JobColumn::text("verdict", 11, ShownJob::verdict),
+        JobColumn::text("verdict", 11, ShownJob::verdict_or_lack_of_trace),
         share_column(if has_kernel_share { "Kernels" } else { "Utilisation" }, Share::of_kernels),
         host_column("GB/s in", LinkDirection::In).rank(1),
         host_column("out", LinkDirection::Out).rank(2),

@@ -69,6 +69,6 @@ fn draw_extras(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>, figur
         gpus::draw(canvas, area.cut_top(framed(gpus).min(room)), scene);
     }
     if area.height >= TRACE_HEIGHT_BESIDE_HISTORY + figure_rows + HISTORY_HEIGHT {
-        traffic::draw_charts(canvas, area.cut_bottom(HISTORY_HEIGHT), scene);
+        traffic::chart_grid::draw(canvas, area.cut_bottom(HISTORY_HEIGHT), scene);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::Gpu;
-use crate::model::job::{Activity, JobAnalysis, Trace};
+use crate::model::job::{Activity, Bound, JobAnalysis, Trace};
 use crate::sample::{Missing, Process, ProcessKind, Reading};
 use crate::ui::state::scope::ShownTrace;
 use crate::ui::theme::Role;
@@ -47,6 +47,15 @@ impl<'a> ShownJob<'a> {
 
     pub fn verdict(&self) -> Phrase {
         self.analysis.map_or_else(words::missing, |analysis| words::bound(analysis.bound()))
+    }
+
+    /// In a list of GPUs, `unclear` would suggest that one had been traced to no avail.
+    pub fn verdict_or_lack_of_trace(&self) -> Phrase {
+        let is_unclear = self.analysis.is_ok_and(|analysis| analysis.bound() == Bound::Unclear);
+        if is_unclear && self.analysed_trace().is_none() {
+            return phrase("not traced", Role::Muted);
+        }
+        self.verdict()
     }
 
     /// Names the process that holds the most memory, and counts any others.

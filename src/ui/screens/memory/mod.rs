@@ -81,6 +81,6 @@ fn draw_account(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
 fn draw_log(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let inside = canvas.titled(panel, "Log", Role::Text, &scene.zone_name());
     let mut page = Document::within(panel);
-    super::doctor::events(&mut page, scene, &[EventKind::Memory], inside.height.into());
+    super::doctor::folded_events(&mut page, scene, &[EventKind::Memory], inside.height);
     page.draw(canvas, inside);
 }

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use crate::model::{Gpu, Model, Outlook};
 use crate::sample::{Missing, NodeUse};
 use crate::ui::keymap::Action;
-use crate::ui::layout::around;
+use crate::ui::layout::{around, framed};
 use crate::ui::screens::scene::Scene;
 use crate::ui::state::Overlay;
 use crate::ui::state::processes::{ProcessList, Row, Sort};
@@ -54,10 +54,16 @@ fn write_order_and_filter(pen: &mut Pen<'_>, scene: Scene<'_>) {
     }
 }
 
-/// Draws the largest processes, for the Traffic tab.
+/// Draws the processes, for the Traffic tab.
 pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let mut rows = ProcessList::default().rows(scene.model, None);
-    rows.sort_by_key(|row| row.gpu.id() != scene.gpu.id());
+    // Sizes swing with every step, so an order by size would never stand still. Only where some
+    // rows are left out does it matter more that the selected GPU's largest are among the rest.
+    if framed(rows.len()) <= panel.height {
+        rows.sort_by_key(Row::key);
+    } else {
+        rows.sort_by_key(|row| row.gpu.id() != scene.gpu.id());
+    }
     let table = Table::new(canvas, panel, columns(scene.model, &rows));
     if rows.is_empty() {
         table.remark(canvas, &why_none(scene));
@@ -91,6 +97,8 @@ fn columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
         ProcessColumn::text("type", 8, |row| phrase(row.process.kind.to_string(), Role::Muted))
             .rank(7),
         ProcessColumn::number("memory", 10, memory),
+        ProcessColumn::number("util", 4, utilization).rank(1),
+        ProcessColumn::number("CPU", 5, cpu).rank(1),
         ProcessColumn::number("peak", 10, peak).rank(4),
         ProcessColumn::number("per min", 9, change).rank(2),
         ProcessColumn::new("trend", 8, trend).up_to(12).rank(3),
@@ -101,7 +109,7 @@ fn columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
         columns.push(ProcessColumn::text("job", narrow(widest.clamp(3, 22)), job).rank(6));
     }
     columns
-        .push(ProcessColumn::new("command", 22, |pen, row| command(pen, model, row)).up_to(1000));
+        .push(ProcessColumn::new("command", 20, |pen, row| command(pen, model, row)).up_to(1000));
     columns
 }
 
@@ -129,6 +137,14 @@ fn job(row: &Row<'_>) -> Phrase {
 
 fn memory(row: &Row<'_>) -> Phrase {
     words::reading(row.process.used, words::mebibytes)
+}
+
+fn utilization(row: &Row<'_>) -> Phrase {
+    words::reading(row.gpu.utilization_percent_of(row.process), |percent| format!("{percent}%"))
+}
+
+fn cpu(row: &Row<'_>) -> Phrase {
+    known(row.process.cpu_percent.map(|percent| format!("{percent}%")))
 }
 
 fn peak(row: &Row<'_>) -> Phrase {
@@ -163,6 +179,8 @@ pub fn detail(page: &mut Document, scene: Scene<'_>, row: Row<'_>) {
         ("Type", known(Some(row.process.kind))),
         ("GPU", gpu_and_node(row.gpu)),
         ("GPU memory", memory(&row)),
+        ("GPU use", utilization(&row)),
+        ("CPU use", cpu(&row)),
         ("Peak", peak(&row)),
         ("A minute", change(&row)),
         ("Growth", growth(&row)),

@@ -105,8 +105,10 @@ impl<'a> ChannelChart<'a> {
         edge.text(&title, channels::role(&self.channel).bold()).text("GB/s ", Role::Muted);
         edge.caption(&self.what_is_counted, Role::Muted);
         if let Ok(ceiling) = self.channel.ceiling {
-            edge.last(1);
-            edge.caption(&format!("ceiling {}", words::ceiling(ceiling)), Role::Muted);
+            let caption = format!("ceiling {}", words::ceiling(ceiling));
+            // A piece of the border stays on both sides of it.
+            edge.skip(1).last(1);
+            edge.caption(&caption, Role::Muted);
         }
         inside
     }

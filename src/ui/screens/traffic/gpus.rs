@@ -4,6 +4,7 @@ use ratatui::layout::Rect;
 
 use super::{channels, vitals};
 use crate::doctor::Severity;
+use crate::model::facts::LinksDown;
 use crate::model::{Channel, Gpu, LinkDirection, PresentLink};
 use crate::sample::{GpuStatus, Missing, Reading};
 use crate::ui::keymap::Action;
@@ -15,6 +16,11 @@ use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::{Rate, narrow};
 
 const NARROWEST_METER: u16 = 10;
+/// This holds a rate with the sign of an estimate, as in `~26.9`.
+const FIGURE_WIDTH: u16 = 5;
+/// A space parts a figure from its meter only where that leaves the meter this long.
+const LEAST_SPACED_METER: u16 = 6;
+const LONGEST_NAME: usize = 12;
 const WIDEST_METER: u16 = 36;
 /// The table writes which of its rows are shown in this many columns of its lower border.
 const POSITION_WIDTH: u16 = 18;
@@ -28,7 +34,8 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let gpu = scene.gpu;
     let mut edge = canvas.bottom_edge(panel);
     if shown.len() == gpus.len() {
-        edge.caption("GB/s", Role::Muted);
+        let lacks_nvlink = scene.model.gpus.len() > 1 && has_no_nvlink(&scene.model.gpus);
+        edge.caption(if lacks_nvlink { "GB/s; no NVLink" } else { "GB/s" }, Role::Muted);
     } else {
         edge.last(POSITION_WIDTH);
     }
@@ -54,12 +61,12 @@ fn columns(scene: Scene<'_>, width: u16) -> Vec<GpuColumn<'_>> {
     let mut columns =
         vec![GpuColumn::new("GPU", title_width(gpus), move |pen, gpu| title(pen, gpu, scene))];
     columns.extend(host_columns(gpus));
-    columns.extend(nvlink_columns(gpus));
+    columns.extend(nvlink_columns(scene));
     if gpus.iter().any(|gpu| gpu.traffic.vram != Err(Missing::Unsupported)) {
-        columns.push(channel_column("VRAM", Gpu::vram_channel, LinkDirection::In).rank(5));
+        columns.push(channel_column("VRAM GB/s", Gpu::vram_channel, LinkDirection::In).rank(5));
     }
     columns.extend([
-        GpuColumn::new("Memory", 12, |pen, gpu| memory(pen, gpu)).up_to(WIDEST_METER).rank(2),
+        GpuColumn::new("Memory used", 12, |pen, gpu| memory(pen, gpu)).up_to(WIDEST_METER).rank(2),
         kernel_column(gpus, width).rank(1),
     ]);
     if !gpus.iter().all(Gpu::has_only_utilization) {
@@ -79,7 +86,7 @@ fn index_digits(gpus: &[Gpu]) -> usize {
 
 pub fn title_width(gpus: &[Gpu]) -> u16 {
     let longest_name = gpus.iter().map(|gpu| gpu.info.short_name().chars().count()).max();
-    narrow(index_digits(gpus) + longest_name.unwrap_or(0).min(8) + 3)
+    narrow(index_digits(gpus) + longest_name.unwrap_or(0).min(LONGEST_NAME) + 3)
 }
 
 /// The share of the time in which kernels run. Where no GPU tells it, this is the utilisation.
@@ -92,7 +99,7 @@ fn kernel_column<'a>(gpus: &[Gpu], table_width: u16) -> GpuColumn<'a> {
     GpuColumn::number(title, narrow(title.len().max(widest_figure)), |gpu| vitals::kernels(gpu))
 }
 
-fn host_columns<'a>(gpus: &[Gpu]) -> [GpuColumn<'a>; 4] {
+fn host_columns<'a>(gpus: &[Gpu]) -> Vec<GpuColumn<'a>> {
     let wire = if gpus.iter().all(|gpu| gpu.info.c2c.is_some()) { "C2C" } else { "PCIe" };
     // A degraded link needs room for its mark, and its column never gives way.
     let link = if gpus.iter().any(Gpu::has_degraded_link) {
@@ -100,23 +107,44 @@ fn host_columns<'a>(gpus: &[Gpu]) -> [GpuColumn<'a>; 4] {
     } else {
         GpuColumn::text("link", 4, |gpu| host_link(gpu)).rank(3)
     };
-    [
+    let mut columns = vec![
         link,
         channel_column(&format!("{wire} in"), Gpu::host_channel, LinkDirection::In),
         channel_column("out", Gpu::host_channel, LinkDirection::Out),
-        GpuColumn::text("source", 7, |gpu| traffic_source(gpu)).rank(6),
-    ]
+    ];
+    // The chart names the selected GPU's source, which is enough while all have the same.
+    let mut sources = gpus.iter().filter_map(|gpu| Some(gpu.frame.host_traffic.ok()?.source));
+    if sources.next().is_some_and(|first| sources.any(|other| other != first)) {
+        columns.push(GpuColumn::text("source", 7, |gpu| traffic_source(gpu)).rank(6));
+    }
+    columns
 }
 
-fn nvlink_columns<'a>(gpus: &[Gpu]) -> Vec<GpuColumn<'a>> {
-    if !gpus.iter().any(|gpu| gpu.info.has_active_links()) {
-        return vec![GpuColumn::text("NVLink", 9, |gpu| words::no_nvlink(gpu))];
+/// Whether every GPU answers that it has no NVLink up.
+fn has_no_nvlink(gpus: &[Gpu]) -> bool {
+    gpus.iter().all(|gpu| {
+        let is_known = matches!(gpu.nvlinks(), Ok(_) | Err(Missing::Unsupported));
+        is_known && gpu.frame.status == GpuStatus::Ok && !gpu.info.has_active_links()
+    })
+}
+
+/// Links are counted only where some are missing, and that column never gives way.
+fn nvlink_columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
+    let gpus = &scene.model.gpus;
+    let down = LinksDown::of(&scene.model.machine);
+    let mut columns = Vec::new();
+    if !down.shortfalls.is_empty() {
+        columns.push(GpuColumn::number("links", 5, move |gpu| links_up(gpu, &down)));
     }
-    vec![
-        GpuColumn::number("up", 2, |gpu| links_up(gpu)).rank(7),
-        meter_column("NVLink in", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::In)),
-        meter_column("out", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::Out)),
-    ]
+    if gpus.iter().any(|gpu| gpu.info.has_active_links()) {
+        columns.extend([
+            meter_column("NVLink in", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::In)),
+            meter_column("out", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::Out)),
+        ]);
+    } else if gpus.len() == 1 || !has_no_nvlink(gpus) {
+        columns.push(GpuColumn::text("NVLink", 9, |gpu| words::no_nvlink(gpu)));
+    }
+    columns
 }
 
 fn channel_column<'a>(
@@ -177,8 +205,13 @@ fn traffic_source(gpu: &Gpu) -> Phrase {
     }
 }
 
-fn links_up(gpu: &Gpu) -> Phrase {
-    phrase(gpu.info.active_links().count().to_string(), Role::Muted)
+/// Reads `14/18` where links are missing. The far end of another GPU's dead link is only a warning.
+fn links_up(gpu: &Gpu, down: &LinksDown) -> Phrase {
+    let Some(shortfall) = down.shortfall_of(gpu.id()) else {
+        return phrase(gpu.info.active_links().count().to_string(), Role::Muted);
+    };
+    let role = if down.blames(gpu.id()) { Role::Fault } else { Role::Warning };
+    phrase(format!("{}/{}", shortfall.links_up, shortfall.links_expected), role.bold())
 }
 
 fn nvlink_meter(pen: &mut Pen<'_>, gpu: &Gpu, direction: LinkDirection) {
@@ -186,9 +219,9 @@ fn nvlink_meter(pen: &mut Pen<'_>, gpu: &Gpu, direction: LinkDirection) {
     match channel.rates {
         // Beside GPUs whose links are up, links that are not are news.
         Err(Missing::Inactive) if !gpu.info.mig && !gpu.info.all_links().is_empty() => {
-            _ = pen.say_right(&words::missing(Missing::Inactive));
+            _ = pen.skip(1).say(&words::missing(Missing::Inactive));
         }
-        Err(_) if !gpu.info.has_active_links() => _ = pen.say_right(&words::no_nvlink(gpu)),
+        Err(_) if !gpu.info.has_active_links() => _ = pen.skip(1).say(&words::no_nvlink(gpu)),
         _ => channel_meter(pen, &channel, direction),
     }
 }
@@ -198,7 +231,8 @@ pub fn channel_meter(pen: &mut Pen<'_>, channel: &Channel, direction: LinkDirect
     meter(pen, mark, channel.rate(direction), channel.ceiling, role);
 }
 
-/// Draws a meter and its figure. With no ceiling there is nothing to scale to, so there is no meter.
+/// Draws a figure and then its meter. With no ceiling there is nothing to scale to, so there is no
+/// meter.
 pub fn meter(
     pen: &mut Pen<'_>,
     mark: &str,
@@ -206,25 +240,42 @@ pub fn meter(
     ceiling: Reading<Rate>,
     role: Role,
 ) {
-    match rate {
-        Err(why) => _ = pen.say_right(&words::missing(why)),
+    let Phrase { text, ink } = match rate {
+        Err(why) => words::missing(why),
         Ok(rate) => {
-            let ink = if words::is_idle(rate) { Role::Muted } else { Role::Text };
-            pen.right(&format!("{:>5}", format!("{mark}{}", rate.figure())), ink);
-            if let Ok(ceiling) = ceiling {
-                pen.meter(rate / ceiling, role);
-            }
+            let role = if words::is_idle(rate) { Role::Muted } else { Role::Text };
+            phrase(format!("{mark}{}", rate.figure()), role)
         }
+    };
+    pen.text(&format!("{text:>width$}", width = FIGURE_WIDTH.into()), ink);
+    if let (Ok(rate), Ok(ceiling)) = (rate, ceiling) {
+        meter_after_figure(pen, rate / ceiling, role);
     }
 }
 
+fn meter_after_figure(pen: &mut Pen<'_>, share: f64, role: Role) {
+    pen.skip((pen.room() > LEAST_SPACED_METER).into()).meter(share, role);
+}
+
 fn memory(pen: &mut Pen<'_>, gpu: &Gpu) {
-    match gpu.frame.memory {
-        Err(why) => _ = pen.say_right(&words::missing(why)),
-        Ok(memory) => {
-            let total = format!("{:.0}", memory.total.in_gib());
-            let figures = format!(" {:>1$.0}/{total}G", memory.used.in_gib(), total.len());
-            pen.right(&figures, Role::Text).meter(memory.used.share_of(memory.total), Role::Memory);
+    let memory = match gpu.frame.memory {
+        Ok(memory) => memory,
+        Err(why) => {
+            pen.skip(1).say(&words::missing(why));
+            return;
         }
+    };
+    let total = format!("{:.0}", memory.total.in_gib());
+    let figures = format!(" {:>1$.0}/{total}G", memory.used.in_gib(), total.len());
+    if memory.is_full() {
+        pen.text(&figures, Role::Warning.bold());
+        pen.skip(pen.fits(" FULL").into()).text("FULL", Role::Warning.reversed());
+        pen.fill(' ', Role::Warning.reversed());
+    } else {
+        meter_after_figure(
+            pen.text(&figures, Role::Text),
+            memory.used.share_of(memory.total),
+            Role::Memory,
+        );
     }
 }

@@ -18,11 +18,11 @@ const MOST_FLOWS_LISTED: usize = 8;
 
 type FlowColumn<'a> = Column<'a, &'a FlowView>;
 
-/// The height that would show everything. A tall window keeps a place for the first load.
-pub fn height(scene: Scene<'_>, width: u16, is_tall: bool) -> u16 {
+/// The height that would show everything.
+pub fn height(scene: Scene<'_>, width: u16) -> u16 {
     let flows = flows(scene.model);
     if flows.is_empty() {
-        return if is_tall && scene.view.status.can_load() { framed(1) } else { 0 };
+        return 0;
     }
     // The sentence gets a fixed number of rows, so that the charts do not jump as its words change.
     let has_failure = flows.iter().any(|flow| flow.status.failure.is_some());
@@ -32,7 +32,7 @@ pub fn height(scene: Scene<'_>, width: u16, is_tall: bool) -> u16 {
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let Some(flow) = scene.state.selected_flow(scene.model) else {
-        return draw_without_loads(canvas, panel);
+        return;
     };
     let flows = flows(scene.model);
     let selected = scene.state.flow.min(flows.len() - 1);
@@ -53,16 +53,6 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         canvas.hints(panel, &hints);
     }
     table.rows(canvas, &flows, &around(selected, flows.len(), list.height));
-}
-
-fn draw_without_loads(canvas: &mut Canvas<'_>, panel: Rect) {
-    let inside = canvas.titled(panel, "Loads", Role::Text, "");
-    canvas.row(inside, 0).text("None. Watching makes no traffic.", Role::Muted);
-    let hints = [
-        KeyHint { action: Action::QuickCopy, caption: "copy to this GPU" },
-        KeyHint { action: Action::Editor, caption: "choose a load" },
-    ];
-    canvas.hints(panel, &hints);
 }
 
 fn columns<'a>(scene: Scene<'a>, flows: &[&FlowView]) -> Vec<FlowColumn<'a>> {

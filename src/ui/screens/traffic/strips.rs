@@ -1,0 +1,198 @@
+//! Every GPU over time at once: a strip of history for each, on one scale, with its mean.
+
+use ratatui::layout::Rect;
+
+use super::channels;
+use super::compared_look::{ComparedHistory, ComparedLook};
+use super::odd_ones::{Oddity, oddities};
+use crate::model::Gpu;
+use crate::sample::{Missing, Reading};
+use crate::ui::keymap::{self, Action};
+use crate::ui::layout::{Cut, side_by_side};
+use crate::ui::screens::scene::Scene;
+use crate::ui::state::Compared;
+use crate::ui::theme::{Glyphs, Role};
+use crate::ui::widgets::{Canvas, Pen, chart, history_chart};
+use crate::ui::words;
+use crate::units::{narrow, rough_duration, whole};
+
+/// This holds the pointer, a GPU's number and a space.
+const NAME_WIDTH: u16 = 4;
+/// This holds a space, a figure with its mark, and the sign of an odd GPU.
+const MEAN_WIDTH: u16 = 7;
+const NARROWEST_STRIP: u16 = NAME_WIDTH + 8 + MEAN_WIDTH;
+const EIGHTHS_IN_A_ROW: u16 = 8;
+
+/// How the strips fill a panel. They run down the first column, and then down the next.
+#[derive(Clone, Copy)]
+pub struct StripGrid {
+    columns: usize,
+    strips_in_a_column: usize,
+    rows_in_a_strip: u16,
+}
+
+impl StripGrid {
+    /// There is none if a panel of this size cannot hold every GPU.
+    pub fn fitting(gpus: usize, panel: Rect) -> Option<Self> {
+        let rows = usize::from(panel.height.checked_sub(2).filter(|rows| *rows > 0)?);
+        let columns = gpus.div_ceil(rows).max(1);
+        let strips_in_a_column = gpus.div_ceil(columns).max(1);
+        let rows_in_a_strip = narrow(rows / strips_in_a_column);
+        let fits = usize::from(panel.width.saturating_sub(2) / NARROWEST_STRIP) >= columns;
+        fits.then_some(Self { columns, strips_in_a_column, rows_in_a_strip })
+    }
+
+    fn places(self, inside: Rect) -> impl Iterator<Item = Rect> {
+        let width = inside.width / narrow::<u16>(self.columns);
+        side_by_side(inside, self.columns).flat_map(move |column| {
+            let mut column = Rect { width, ..column };
+            (0..self.strips_in_a_column).map(move |_| column.cut_top(self.rows_in_a_strip))
+        })
+    }
+}
+
+struct Strip<'a> {
+    gpu: &'a Gpu,
+    history: &'a ComparedHistory,
+    oddity: Option<Oddity>,
+}
+
+/// What all the strips of a panel share.
+struct StripStyle {
+    compared: Compared,
+    look: ComparedLook,
+    top: f64,
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, grid: StripGrid, scene: Scene<'_>) {
+    let (gpus, compared) = (&scene.model.gpus, scene.state.compared);
+    let inside = canvas.panel(panel, "", Role::Text);
+    let places: Vec<Rect> = grid.places(inside).collect();
+    let plot = plot_area(places[0]);
+    let histories: Vec<ComparedHistory> = gpus
+        .iter()
+        .map(|gpu| ComparedHistory::of(compared, gpu, scene, plot.width.into()))
+        .collect();
+
+    // The look must not change with the selection, so it is always the first GPU's.
+    let look = ComparedLook::of(compared, &gpus[0]);
+    let highest = histories.iter().map(ComparedHistory::highest_column).fold(0.0, f64::max);
+    let style = StripStyle { compared, top: round_up(highest, look.least_reach), look };
+    let means: Vec<Option<f64>> = histories.iter().map(|history| history.mean).collect();
+    let oddities = oddities(&means, compared, style.look.least_reach);
+
+    for (index, (gpu, place)) in gpus.iter().zip(places).enumerate() {
+        Strip { gpu, history: &histories[index], oddity: oddities[index] }
+            .draw(canvas, place, &style, scene);
+        canvas.on_click(place, Action::PickGpu(index));
+    }
+    write_title(canvas, panel, &style);
+    let span = scene.state.span(scene.model);
+    if grid.columns == 1 {
+        history_chart::write_ages(canvas, panel, plot, span);
+    } else {
+        canvas.bottom_edge(panel).caption(&format!("last {}", rough_duration(span)), Role::Muted);
+    }
+}
+
+/// The top of the scale has one significant digit, so that it holds still and is still well used.
+fn round_up(highest: f64, least: f64) -> f64 {
+    // A mean of equal values may come out a hair above them.
+    const SLACK: f64 = 1.0001;
+    if highest <= least * SLACK {
+        return least;
+    }
+    let decade = 10_f64.powf(highest.log10().floor());
+    (highest / decade).ceil() * decade
+}
+
+fn write_title(canvas: &mut Canvas<'_>, panel: Rect, style: &StripStyle) {
+    let StripStyle { compared, look, top } = style;
+    let is_two_way = matches!(compared, Compared::HostLink | Compared::Nvlink);
+    let ways = if is_two_way { "in+out " } else { "" };
+    let mut edge = canvas.top_edge(panel);
+    let title_row = edge.rest();
+    edge.text(&format!(" {} ", keymap::label_of(Action::Horizontal(1))), Role::Key.bold());
+    edge.text(look.name, look.role.bold());
+    edge.text(&format!(" {ways}0-{top:.0} {} ", look.unit), Role::Muted);
+    edge.caption("mean", Role::Muted);
+    canvas.on_click(title_row, Action::Horizontal(1));
+}
+
+fn plot_area(mut place: Rect) -> Rect {
+    place.cut_left(NAME_WIDTH);
+    place.cut_right(MEAN_WIDTH);
+    place
+}
+
+impl Strip<'_> {
+    fn draw(&self, canvas: &mut Canvas<'_>, place: Rect, style: &StripStyle, scene: Scene<'_>) {
+        let is_selected = self.gpu.id() == scene.gpu.id();
+        let ink = match self.oddity {
+            Some(_) => Role::Warning.reversed(),
+            None if is_selected => Role::Key.bold(),
+            None => Role::Text.into(),
+        };
+        let mut pen = canvas.row(place, place.height.saturating_sub(1));
+        pen.pointer(is_selected).text(&format!("{:>2}", self.gpu.id().0), ink);
+        self.write_mean(&mut pen.last(MEAN_WIDTH), style);
+        self.draw_bars(canvas, plot_area(place), style);
+    }
+
+    /// A GPU that has fallen silent, or a link that has gone down, says so instead of its past mean.
+    fn mean(&self, compared: Compared) -> Reading<f64> {
+        self.gpu.frame.status.missing().map_or(Ok(()), Err)?;
+        match compared.channel(self.gpu).map(|channel| channel.rates) {
+            Some(Err(why)) if why != Missing::Gap => Err(why),
+            _ if !compared.exists_on(self.gpu) => Err(Missing::Unsupported),
+            _ => self.history.mean.ok_or(Missing::Gap),
+        }
+    }
+
+    fn write_mean(&self, pen: &mut Pen<'_>, style: &StripStyle) {
+        let mean = match self.mean(style.compared) {
+            Ok(mean) => mean,
+            Err(why) => {
+                pen.right(" ", Role::Text).say_right(&words::missing(why));
+                return;
+            }
+        };
+        let mark = style.compared.channel(self.gpu).as_ref().map_or("", channels::mark);
+        let figure = format!("{mark}{}", style.look.figure(mean));
+        match self.oddity {
+            Some(oddity) => {
+                pen.right(&format!("{figure}{}", oddity.sign()), Role::Warning.reversed())
+            }
+            None => pen.right(" ", Role::Text).right(&figure, Role::Text),
+        };
+    }
+
+    /// A full bar stops an eighth short of the strip above, so that the strips stay apart. Whatever
+    /// was measured has at least a line, and a gap has dots.
+    fn draw_bars(&self, canvas: &mut Canvas<'_>, plot: Rect, style: &StripStyle) {
+        let glyphs = canvas.theme.glyphs;
+        let tallest = f64::from((plot.height * EIGHTHS_IN_A_ROW).saturating_sub(1));
+        let heights: Vec<Option<u16>> = (self.history.columns.iter())
+            .map(|value| value.map(|value| whole::<u16>(value / style.top * tallest).max(1)))
+            .collect();
+        let role = if self.oddity.is_some() { Role::Warning } else { style.look.role };
+        for level in 0..plot.height {
+            let mut pen = canvas.row(plot, plot.height - 1 - level);
+            let floor = level * EIGHTHS_IN_A_ROW;
+            let ink = role.shade(f64::from(level + 1) / f64::from(plot.height));
+            for run in heights.chunk_by(|one, next| one.is_some() == next.is_some()) {
+                let bars = run.iter().flatten().map(|height| bar_cell(*height, floor, glyphs));
+                match run[0] {
+                    Some(_) => pen.glyphs(bars, ink),
+                    None if level == 0 => pen.repeat('·', narrow(run.len()), Role::Faint),
+                    None => pen.skip(narrow(run.len())),
+                };
+            }
+        }
+    }
+}
+
+/// The part of a bar that lies in the row above `floor`. Both heights are in eighths of a row.
+fn bar_cell(height: u16, floor: u16, glyphs: Glyphs) -> char {
+    chart::rising(u8::try_from(height.saturating_sub(floor)).unwrap_or(u8::MAX), glyphs)
+}
