@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use jiff::Timestamp;
 
 use crate::collect::{Selection, SourceChoice};
 use crate::export::Format;
 use crate::record::KeepBound;
-use crate::sample::{Keyword, ScopeRequest, keywords};
+use crate::sample::{Keyword, NotARecordingTime, RecordingTime, ScopeRequest, keywords};
 use crate::session::Options;
 use crate::sim::DEFAULT_MACHINE;
 pub use crate::ui::ColorChoice;
+use crate::ui::LocalZone;
 use crate::units::{DurationError, parse_duration};
 
 pub const SHARED_HEADING: &str = "Shared options";
@@ -161,9 +161,6 @@ pub struct SummaryArguments {
     /// How long a span [default: 10s, or all of a recording]
     #[arg(long = "for", value_name = "TIME", value_parser = parse_span, conflicts_with = "to")]
     pub span: Option<Duration>,
-    /// Start this far into the recording, as in 90s, or at a time, as in 2026-12-25T03:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
-    pub from: Option<RecordingTime>,
     /// End this far into the recording, or at a time
     #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
     pub to: Option<RecordingTime>,
@@ -172,14 +169,6 @@ pub struct SummaryArguments {
     pub format: Format,
     #[command(flatten)]
     shared: SharedOptions,
-}
-
-/// A place in a recording.
-#[derive(Clone, Copy, Debug)]
-pub enum RecordingTime {
-    /// This is counted from its first frame.
-    Offset(Duration),
-    Absolute(Timestamp),
 }
 
 #[derive(Args)]
@@ -209,9 +198,12 @@ pub struct SharedOptions {
     /// Use a simulated machine: a built-in name, a machine file, or `list`
     #[arg(long, value_name = "MACHINE", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_MACHINE)]
     pub demo: Option<String>,
-    /// Read a recording instead of the GPUs; `-` is standard input
+    /// Read a recording, or a folder of them, instead of the GPUs; `-` is standard input
     #[arg(long, value_name = "FILE")]
     pub replay: Option<PathBuf>,
+    /// Start this far into a replay, as in 90s, or at a local time, as in 03:00 or "2026-12-25 03:00"
+    #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
+    pub from: Option<RecordingTime>,
     /// Time between samples, from 100ms to 1h [default: 500ms]
     #[arg(long, value_name = "TIME", value_parser = parse_interval)]
     pub interval: Option<Duration>,
@@ -268,6 +260,7 @@ impl SharedOptions {
         Self {
             demo: self.demo.or(earlier.demo),
             replay: self.replay.or(earlier.replay),
+            from: self.from.or(earlier.from),
             interval: self.interval.or(earlier.interval),
             gpus: self.gpus.or(earlier.gpus),
             load: [earlier.load, self.load].concat(),
@@ -308,10 +301,6 @@ pub enum FlagValueError {
     NotAnAddress,
     #[error("a span must be at least 100ms long")]
     SpanTooShort,
-    #[error(
-        "write a time into the recording, as in 90s or 5m, or a time like 2026-12-25T03:00:00Z"
-    )]
-    NotARecordingTime,
 }
 
 pub(super) fn parse_interval(text: &str) -> Result<Duration, FlagValueError> {
@@ -335,10 +324,8 @@ fn parse_span(text: &str) -> Result<Duration, FlagValueError> {
     span.ok_or(FlagValueError::SpanTooShort)
 }
 
-fn parse_recording_time(text: &str) -> Result<RecordingTime, FlagValueError> {
-    let offset = parse_duration(text).ok().map(RecordingTime::Offset);
-    let absolute = text.trim().parse().ok().map(RecordingTime::Absolute);
-    offset.or(absolute).ok_or(FlagValueError::NotARecordingTime)
+fn parse_recording_time(text: &str) -> Result<RecordingTime, NotARecordingTime> {
+    LocalZone::here().parse(text)
 }
 
 fn parse_count(text: &str) -> Result<u64, FlagValueError> {

@@ -20,6 +20,7 @@ pub fn run(setup: Setup) -> Result<u8> {
         ascii: setup.ascii,
         color: setup.color,
         zone: LocalZone::here(),
+        from: setup.from.clone(),
         mouse: setup.mouse,
         read_only: setup.options.read_only,
         allow_busy: setup.allow_busy,

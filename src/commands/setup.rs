@@ -13,7 +13,7 @@ use crate::driver::real;
 use crate::export::Heading;
 use crate::record::{REDACTED, RecordTarget, Retention};
 use crate::runtime::RealClock;
-use crate::sample::Source;
+use crate::sample::{RecordingTime, Source};
 use crate::session::Options;
 use crate::sim::MachineFile;
 use crate::source::{LocalMachine, Origin, Replay, ReplayInput, SimulatedMachine};
@@ -22,6 +22,8 @@ use crate::spec::{LoadSpec, NamedLoad};
 pub struct Setup {
     pub origin: Box<dyn Origin>,
     pub options: Options,
+    /// Where a replay starts.
+    pub from: Option<RecordingTime>,
     pub loads: Vec<LoadSpec>,
     pub presets: Vec<NamedLoad>,
     pub allow_busy: bool,
@@ -44,6 +46,7 @@ impl Setup {
             origin,
             loads: loads.collect::<Result<_>>()?,
             options: session_options(&flags)?,
+            from: flags.from.clone(),
             presets: config.loads,
             allow_busy: flags.allow_busy,
             fail_on: flags.fail_on.unwrap_or(FailOn::Fault),
@@ -51,6 +54,9 @@ impl Setup {
             color: flags.color.unwrap_or_default(),
             mouse: flags.no_mouse != Some(true),
         };
+        if setup.from.is_some() && !setup.is_replay() {
+            return Err(bad_input("--from chooses a part of a recording; add --replay FILE"));
+        }
         if !setup.loads.is_empty() {
             setup.require_loads("--load")?;
         }

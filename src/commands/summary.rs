@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use color_eyre::Result;
 
-use super::cli::{RecordingTime, SummaryArguments};
+use super::cli::SummaryArguments;
 use super::error::{SUCCESS, bad_input};
 use super::interrupt::watch_signals;
 use super::output::is_read;
@@ -14,15 +14,16 @@ use super::watch::watch;
 use crate::export::{Summary, write_summary};
 use crate::model::Model;
 use crate::model::summary::Subject;
+use crate::sample::RecordingTime;
 use crate::session::{Session, Summariser};
 use crate::units::{Moment, short_time};
 
 const USUAL_LIVE_SPAN: Duration = Duration::from_secs(10);
 
 pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
-    if !setup.is_replay() && arguments.from.or(arguments.to).is_some() {
+    if !setup.is_replay() && arguments.to.is_some() {
         return Err(bad_input(
-            "--from and --to choose a part of a recording; add --replay FILE, or use --for",
+            "--to chooses a part of a recording; add --replay FILE, or use --for",
         ));
     }
     let watched = watch(setup, &setup.options, &watch_signals()?, |session| {
@@ -66,34 +67,31 @@ fn follow_live(session: &mut Session, setup: &Setup, span: Duration) -> Result<S
 
 fn follow_recording(session: &mut Session, arguments: &SummaryArguments) -> Result<Summariser> {
     session.next_frame();
-    let first = session.model.now();
-    let from = arguments.from.map_or(first, |time| moment_of(time, first, &session.model));
-    let to = arguments.to.map(|time| moment_of(time, first, &session.model));
+    let from = session.model.now();
+    let first = session.seekable().map_or(from, |recording| recording.playhead().start);
+    let to = arguments.to.as_ref().map(|time| moment_of(time, first, &session.model));
     let to = to.or(arguments.span.map(|span| from + span)).unwrap_or(Moment::NEVER);
     if to <= from {
         return Err(bad_input("the span must end after --from, and after the recording starts"));
     }
-    // The frames before the span are played too, so that findings and traces are as they were.
-    while session.is_before_frame_nearest(from) && session.next_frame() {}
     let mut summariser = Summariser::begin(session, Subject::Machine, false);
-    let start = session.model.now();
     summariser.follow_recording(session, to);
-    if session.model.now() == start && !session.is_interrupted() {
+    if session.model.now() == from && !session.is_interrupted() {
         return Err(bad_input(format!(
             "no interval of the recording lies in that span; the last frame read is {} into it",
-            short_time(start.since(first))
+            short_time(from.since(first))
         )));
     }
     Ok(summariser)
 }
 
-/// `first` is the time of the recording's first frame.
-fn moment_of(time: RecordingTime, first: Moment, model: &Model) -> Moment {
+/// `first` is the time of the recording's first frame, and the model stands at the span's.
+fn moment_of(time: &RecordingTime, first: Moment, model: &Model) -> Moment {
+    let machine = &model.machine;
     match time {
-        RecordingTime::Offset(offset) => first + offset,
-        RecordingTime::Absolute(timestamp) => {
-            let since_first = timestamp.duration_since(model.machine.time_of(first));
-            first + Duration::try_from(since_first).unwrap_or_default()
+        RecordingTime::Offset(offset) => first + *offset,
+        RecordingTime::Wall(time) => {
+            machine.moment_at(time.within(machine.time_of(model.now()), None))
         }
     }
 }

@@ -3,11 +3,14 @@
 
 use color_eyre::Result;
 
+use super::error::bad_input;
 use super::output::say;
 use super::setup::Setup;
 use crate::record::RecorderNews;
 use crate::runtime::Interrupt;
 use crate::session::{Options, Session, SessionError};
+use crate::source::Move;
+use crate::units::rough_duration;
 
 /// What a command gathered, and how its session ended.
 #[must_use]
@@ -28,12 +31,26 @@ pub fn watch<T>(
     let options = Options { eager: false, provisional: true, ..options.clone() };
     let mut session =
         Session::open_interruptible(setup.origin.as_ref(), &options, interrupt, announce)?;
-    let gathered = gather(&mut session);
+    let gathered = go_to_start(&mut session, setup).and_then(|()| gather(&mut session));
     session.notices().iter().for_each(|notice| say(notice));
     match session.close() {
         // Nothing that was gathered from a source which broke down can be trusted.
         Err(error @ SessionError::Source(_)) => Err(error.into()),
         recorded => Ok(Watched { gathered: gathered?, recorded }),
+    }
+}
+
+/// Seeks to `--from`, so that the command's first frame is the one nearest to it.
+fn go_to_start(session: &mut Session, setup: &Setup) -> Result<()> {
+    let Some(from) = setup.from.clone() else { return Ok(()) };
+    session.seek(Move::UpToTime(from));
+    match session.seekable().map(|recording| recording.playhead()) {
+        Some(playhead) if playhead.has_overshot => Err(bad_input(format!(
+            "no interval of the recording lies after --from; it is {} long, and ends at {:.0}",
+            rough_duration(playhead.position.since(playhead.start)),
+            session.model.machine.time_of(playhead.position)
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -14,7 +14,7 @@ use crate::bench::applies;
 use crate::doctor::Report;
 use crate::model::Model;
 use crate::runtime::{Clock, Signal};
-use crate::session::{Session, SessionError};
+use crate::session::{OverviewBuilder, Session, SessionError};
 use crate::ui::{App, Command, Input, Status, Theme, Tone, View, Work};
 use crate::units::Moment;
 
@@ -39,6 +39,8 @@ struct Displayed {
     session: Option<Session>,
     /// This stands in for the session's model while a live view is paused.
     frozen: Option<Model>,
+    /// Only a replay has one.
+    overview: Option<OverviewBuilder>,
     report: Report,
     /// The session's revision when the report was made.
     examined_revision: u64,
@@ -51,7 +53,14 @@ impl Displayed {
     }
 
     fn view(&self) -> Option<View<'_>> {
-        Some(View { model: self.model()?, report: &self.report, status: &self.status, applies })
+        let overview = self.overview.as_ref().map(OverviewBuilder::overview);
+        Some(View {
+            model: self.model()?,
+            report: &self.report,
+            status: &self.status,
+            overview,
+            applies,
+        })
     }
 
     fn examine(&mut self) {
@@ -102,8 +111,15 @@ impl Controller {
         }
     }
 
-    pub fn attach(&mut self, Opened { session, banner }: Opened) {
-        self.pacer = session.seekable().map(|recording| Pacer::start(recording, self.clock.now()));
+    pub fn attach(&mut self, Opened { mut session, banner }: Opened) {
+        self.displayed.overview = OverviewBuilder::start(&mut session);
+        if let Some(recording) = session.seekable() {
+            self.pacer = Some(Pacer::start(recording, self.settings.from.take(), self.clock.now()));
+            // Nothing is known of a pipe's span until it has been played.
+            if recording.playhead().can_go_back {
+                self.app.open_overview();
+            }
+        }
         self.displayed.session = Some(session);
         self.displayed.status.banner = banner;
         for spec in std::mem::take(&mut self.settings.loads) {
@@ -132,8 +148,12 @@ impl Controller {
         has_other_news |= self.saver.announce_outcome(&mut self.app);
         has_other_news |= announce_recorder_news(session, &mut self.app);
         has_other_news |= self.loads.announce_failures(session, &mut self.app);
-        if let Some(pacer) = &mut self.pacer {
-            pacer.keep_pace(session, self.clock.now(), &mut self.app);
+        if let (Some(pacer), Some(builder)) = (&mut self.pacer, &mut self.displayed.overview) {
+            has_other_news |= builder.pump(session).unwrap_or_else(|failure| {
+                self.app.notify(Tone::Trouble, &format!("The overview is incomplete: {failure}"));
+                true
+            });
+            pacer.keep_pace(session, builder.overview(), self.clock.now(), &mut self.app);
             // The frames on the way to the end of a jump would only flicker past.
             if pacer.is_jumping() {
                 return has_other_news;
@@ -210,7 +230,9 @@ impl Controller {
     }
 
     fn apply_to_session(&mut self, command: Command) {
-        let Displayed { session: Some(session), frozen, .. } = &mut self.displayed else { return };
+        let Displayed { session: Some(session), frozen, overview, .. } = &mut self.displayed else {
+            return;
+        };
         let (app, now) = (&mut self.app, self.clock.now());
         if matches!(command, Command::Start(_) | Command::StartOnBusy(_)) {
             // Nobody should start traffic and not see it.
@@ -233,7 +255,11 @@ impl Controller {
             (Command::TogglePause, None) => {
                 *frozen = frozen.is_none().then(|| session.model.clone());
             }
-            (Command::Play(playback), Some(pacer)) => pacer.obey(session, playback, now, app),
+            (Command::Play(playback), Some(pacer)) => {
+                if let (Some(recording), Some(builder)) = (session.seekable(), overview) {
+                    pacer.obey(recording, builder.overview(), playback, now, app);
+                }
+            }
             (
                 Command::Play(_)
                 | Command::Quit

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::Model;
-use crate::sample::{Event, EventKind, Keyword};
+use crate::model::{Model, Overview};
+use crate::sample::{Event, EventKind, Keyword, RecordingTime};
 use crate::session::{Options, Session};
 use crate::source::{Move, Playhead, Seekable};
 use crate::ui::{App, Playback, ReplayStatus, Tone};
@@ -25,9 +25,13 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn start(recording: &dyn Seekable, now: Moment) -> Self {
-        recording.request(Move::Step);
-        Self { speed: 1.0, is_paused: false, played_until: now, awaited: None }
+    /// A replay that starts `from` a time waits there, as it does at a time that is typed.
+    pub fn start(recording: &dyn Seekable, from: Option<RecordingTime>, now: Moment) -> Self {
+        let awaited = from.map(Move::ToTime);
+        for step in [Move::Step].into_iter().chain(awaited.clone()) {
+            recording.request(step);
+        }
+        Self { speed: 1.0, is_paused: awaited.is_some(), played_until: now, awaited }
     }
 
     pub fn is_paused(&self) -> bool {
@@ -48,12 +52,24 @@ impl Pacer {
         is_playing.then(|| self.played_until + interval.div_f64(self.speed).max(SHORTEST_TICK))
     }
 
-    pub fn keep_pace(&mut self, session: &Session, now: Moment, app: &mut App) {
+    pub fn keep_pace(
+        &mut self,
+        session: &Session,
+        overview: &Overview,
+        now: Moment,
+        app: &mut App,
+    ) {
         let Some(recording) = session.seekable().filter(|recording| recording.is_settled()) else {
             return;
         };
-        if self.awaited.take() == Some(Move::ToNextEvent) {
-            self.announce_event(&session.model, recording.playhead(), app);
+        let playhead = recording.playhead();
+        match self.awaited.take() {
+            Some(Move::ToNextEvent) => self.announce_event(&session.model, playhead, app),
+            Some(Move::To(moment)) => app.announce_marks(overview.marks_at(moment)),
+            Some(Move::ToTime(_)) if playhead.has_overshot => {
+                app.notify(Tone::Trouble, "The recording ends before that time.");
+            }
+            _ => {}
         }
         if let Some(due) = self.deadline(session).filter(|due| now >= *due) {
             recording.request(Move::Play(due.since(self.played_until).mul_f64(self.speed)));
@@ -75,7 +91,14 @@ impl Pacer {
         self.played_until = now;
     }
 
-    pub fn obey(&mut self, session: &Session, playback: Playback, now: Moment, app: &mut App) {
+    pub fn obey(
+        &mut self,
+        recording: &dyn Seekable,
+        overview: &Overview,
+        playback: Playback,
+        now: Moment,
+        app: &mut App,
+    ) {
         self.played_until = now;
         let step = match playback {
             Playback::Faster => return self.speed = (self.speed * 2.0).min(FASTEST),
@@ -86,18 +109,45 @@ impl Pacer {
             Playback::Back(time) => Move::Back(time),
             Playback::Jump(share) => Move::ToShare(share),
             Playback::NextEvent => Move::ToNextEvent,
+            Playback::To(moment) => Move::To(moment),
+            Playback::ToTime(time) => Move::ToTime(time),
+            Playback::PreviousMark | Playback::NextMark => {
+                let is_forward = playback == Playback::NextMark;
+                let Some(moment) = self.nearest_mark(recording, overview, is_forward) else {
+                    return app.notify(Tone::Plain, no_mark(overview, is_forward));
+                };
+                Move::To(moment)
+            }
         };
-        let Some(recording) = session.seekable() else { return };
-        let goes_back = matches!(step, Move::StepBack | Move::Back(_) | Move::ToShare(_));
+        let goes_back = match step {
+            Move::To(moment) => moment < recording.playhead().position,
+            _ => matches!(step, Move::StepBack | Move::Back(_) | Move::ToShare(_)),
+        };
         if goes_back && !recording.playhead().can_go_back {
             return app.notify(
                 Tone::Plain,
                 "A pipe can only be played forward. Replay a file to go back.",
             );
         }
-        self.is_paused |= matches!(step, Move::Step | Move::StepBack);
-        self.awaited = Some(step);
+        self.is_paused |=
+            matches!(step, Move::Step | Move::StepBack | Move::To(_) | Move::ToTime(_));
+        self.awaited = Some(step.clone());
         recording.request(step);
+    }
+
+    /// A key that comes while the last move is still under way counts from where that one leads.
+    fn nearest_mark(
+        &self,
+        recording: &dyn Seekable,
+        overview: &Overview,
+        is_forward: bool,
+    ) -> Option<Moment> {
+        let from = match self.awaited {
+            Some(Move::To(moment)) => moment,
+            _ => recording.playhead().position,
+        };
+        let mark = if is_forward { overview.mark_after(from) } else { overview.mark_before(from) };
+        mark.map(|mark| mark.at)
     }
 
     pub fn describe(&self, session: &Session) -> Option<ReplayStatus> {
@@ -109,6 +159,16 @@ impl Pacer {
             speed: self.speed,
             notices: session.notices(),
         })
+    }
+}
+
+fn no_mark(overview: &Overview, is_forward: bool) -> &'static str {
+    match is_forward {
+        _ if !overview.is_complete() => {
+            "No mark is known there yet; the recording is still being read."
+        }
+        true => "There is no later mark.",
+        false => "There is no earlier mark.",
     }
 }
 

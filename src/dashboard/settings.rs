@@ -1,5 +1,6 @@
 //! What the dashboard is started with.
 
+use crate::sample::RecordingTime;
 use crate::session::Session;
 use crate::spec::{LoadSpec, NamedLoad};
 use crate::ui::{ColorChoice, LocalZone};
@@ -10,6 +11,8 @@ pub struct Settings {
     pub ascii: Option<bool>,
     pub color: ColorChoice,
     pub zone: LocalZone,
+    /// Where a replay starts.
+    pub from: Option<RecordingTime>,
     pub mouse: bool,
     pub read_only: bool,
     pub allow_busy: bool,

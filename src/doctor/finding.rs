@@ -117,6 +117,10 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub fn subject(&self) -> u64 {
+        self.subject
+    }
+
     pub fn new(
         id: FindingId,
         severity: Severity,

@@ -17,6 +17,7 @@ pub mod job;
 mod job_readings;
 mod journal;
 mod judge;
+mod overview;
 mod proof;
 mod rates;
 mod repeats;
@@ -34,9 +35,10 @@ pub use clocks::WorkingClock;
 pub use flows::FlowView;
 pub use gpu::{Gpu, Outlook, PresentLink};
 pub use growth::{Growth, ProcessTrack};
-pub use history::{History, Series, SeriesSummary};
+pub use history::{History, HistoryGrid, HistoryPeriod, Series, SeriesSummary};
 pub use journal::Journal;
 pub use judge::{Observation, judge};
+pub use overview::{Overview, keep_gravest};
 pub use proof::{OwnTransfer, prove};
 pub use rates::Traffic;
 pub use repeats::RepeatedEvent;
@@ -167,6 +169,7 @@ impl Model {
             Record::Event(event) => self.journal.add(event.clone()),
             Record::Result(result) => self.apply_result(result),
             Record::Conclusion(conclusion) => self.apply_conclusion(conclusion),
+            Record::Digest(_) => {}
             Record::Trace(piece) => {
                 if let Some(gpu) = self.gpus.iter_mut().find(|gpu| gpu.id() == piece.gpu) {
                     gpu.job.add_piece(piece);

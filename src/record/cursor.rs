@@ -2,31 +2,38 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::sync::Arc;
 
 use super::error::ReadError;
 use super::line::{Decoded, LineDecoder};
 use super::reader::{Flaw, RecordReader};
 use super::recording::Recording;
-use crate::sample::Record;
+use crate::sample::{Machine, Record};
 use crate::units::{Moment, counted};
 
 /// Yields every sound record from its place on. Frames never go back in time.
 pub struct Cursor {
     /// A pipe has none. It is read once, as one chunk.
-    recording: Option<Recording>,
+    recording: Option<Arc<Recording>>,
     chunk: usize,
     reader: Option<RecordReader>,
     decoder: LineDecoder,
     latest_frame: Moment,
+    latest_machine: Option<Arc<Machine>>,
+    /// The time of the latest frame that was made up to end a gap.
+    gap_end: Option<Moment>,
     damaged_chunks: BTreeSet<usize>,
     is_truncated: bool,
     expands_too_far: bool,
 }
 
 impl Cursor {
-    pub fn new(recording: Recording) -> Self {
-        let (reader, is_truncated) = (recording.read(0), !recording.is_finished());
-        Self { is_truncated, recording: Some(recording), ..Self::reading(reader) }
+    pub fn new(recording: impl Into<Arc<Recording>>) -> Self {
+        let recording = recording.into();
+        let is_truncated = !recording.is_finished();
+        let mut cursor = Self { is_truncated, recording: Some(recording), ..Self::reading(None) };
+        cursor.enter(0);
+        cursor
     }
 
     /// Waits for the first line of the stream.
@@ -41,14 +48,21 @@ impl Cursor {
             reader,
             decoder: LineDecoder::default(),
             latest_frame: Moment::START,
+            latest_machine: None,
+            gap_end: None,
             damaged_chunks: BTreeSet::new(),
             is_truncated: false,
             expands_too_far: false,
         }
     }
 
-    pub fn recording(&self) -> Option<&Recording> {
+    pub fn recording(&self) -> Option<&Arc<Recording>> {
         self.recording.as_ref()
+    }
+
+    /// Whether this is the frame without readings that ends a gap between two files.
+    pub fn ends_gap(&self, record: &Record) -> bool {
+        matches!(record, Record::Frame(frame) if Some(frame.at) == self.gap_end)
     }
 
     pub fn go_to(&mut self, chunk: usize) {
@@ -57,8 +71,24 @@ impl Cursor {
     }
 
     fn enter(&mut self, chunk: usize) {
-        self.chunk = chunk;
-        self.reader = self.recording.as_ref().and_then(|recording| recording.read(chunk));
+        (self.chunk, self.reader) = (chunk, None);
+        let Some(recording) = &self.recording else { return };
+        while self.reader.is_none() && self.chunk < recording.chunk_count() {
+            self.reader = recording.read(self.chunk);
+            self.chunk += usize::from(self.reader.is_none());
+        }
+    }
+
+    /// Goes on to the next chunk that can be read, and gives the frame that ends any gap before it.
+    fn enter_next(&mut self) -> Option<Record> {
+        let next = self.chunk + 1;
+        self.enter(next);
+        let recording = self.recording.as_ref().filter(|_| self.reader.is_some())?;
+        let has_gap = self.chunk > next || recording.follows_gap(next);
+        let machine = self.latest_machine.as_ref().filter(|_| has_gap)?;
+        let frame = recording.frame_ending_gap(self.chunk, machine);
+        self.gap_end = frame.at();
+        self.is_in_order(&frame).then_some(frame)
     }
 
     /// Why reading was given up, if it was.
@@ -74,9 +104,9 @@ impl Cursor {
 
     /// What is wrong with the recording. Damage is counted as it is met.
     pub fn notices(&self) -> Vec<String> {
-        let lacks_start = self.recording().is_some_and(Recording::lacks_start);
+        let lacks_start = self.recording().is_some_and(|all| all.lacks_start());
         let damaged = self.damaged_chunks.len() + usize::from(lacks_start);
-        let mut notices = Vec::new();
+        let mut notices = self.recording().map(|all| all.notices.clone()).unwrap_or_default();
         if self.is_truncated {
             notices.push(
                 "the recording is truncated or still being written; it plays up to its last whole \
@@ -90,7 +120,7 @@ impl Cursor {
             notices
                 .push("the stream is damaged; from a file, more of it may be readable".to_owned());
         }
-        if self.recording().is_some_and(Recording::has_unread_rest) {
+        if self.recording().is_some_and(|all| all.has_unread_rest()) {
             notices.push("the rest of the file is not read".to_owned());
         }
         notices.extend(
@@ -126,8 +156,16 @@ impl Iterator for Cursor {
     fn next(&mut self) -> Option<Record> {
         loop {
             match self.reader.as_mut()?.next(&mut self.decoder) {
-                None => self.enter(self.chunk + 1),
-                Some(Ok(Decoded::Nothing)) => {}
+                None => {
+                    if let Some(frame) = self.enter_next() {
+                        return Some(frame);
+                    }
+                }
+                Some(Ok(Decoded::Nothing | Decoded::Record(Record::Digest(_)))) => {}
+                Some(Ok(Decoded::Record(Record::Machine(machine)))) => {
+                    self.latest_machine = Some(Arc::clone(&machine));
+                    return Some(Record::Machine(machine));
+                }
                 Some(Ok(Decoded::Record(record))) if self.is_in_order(&record) => {
                     return Some(record);
                 }

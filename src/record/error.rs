@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use super::limits::{FULL_CHUNK, LARGEST_WINDOW, LONGEST_RECORD, VERSION};
 use crate::runtime::Bug;
+use crate::sample::Text;
 
 /// Each message is the cause alone, without the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is a directory, not a file")]
-    Directory,
+    #[error("it is a directory with no file named *.rec.zst in it")]
+    EmptyFolder,
+    #[error("none of its recordings can be read; {0}")]
+    UnreadableFolder(Text),
     #[error("it is empty")]
     Empty,
     #[error("it is {0}, not a gpulinktop recording; make one with --record")]

@@ -1,7 +1,12 @@
 //! Roughly how much memory a record holds on to while it is kept.
 
+use std::collections::BTreeMap;
+
 use crate::sample::{Frame, GpuFrame, Machine, Measurement, Record, TracePiece};
 use crate::units::Bytes;
+
+/// A series of a digest has a name, two figures and a place in a map.
+const MEMORY_OF_A_SERIES: usize = 64;
 
 pub fn memory_of(record: &Record) -> Bytes {
     let held = match record {
@@ -13,6 +18,10 @@ pub fn memory_of(record: &Record) -> Bytes {
         Record::Result(_) => size_of::<Measurement>(),
         Record::Event(event) => event.text.len() + size_of_val(&event.gpus[..]),
         Record::Conclusion(conclusion) => conclusion.sentence.len(),
+        Record::Digest(digest) => {
+            let series: usize = digest.devices.values().map(BTreeMap::len).sum();
+            series * MEMORY_OF_A_SERIES + size_of_val(&digest.marks[..])
+        }
         Record::Machine(_) => size_of::<Machine>(),
     };
     Bytes((size_of::<Record>() + held) as u64)

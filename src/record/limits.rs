@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::sample::{Frame, GpuFrame, GpuInfo, Machine, Record};
+use crate::sample::{Digest, Frame, GpuFrame, GpuInfo, Machine, Record};
 use crate::units::Bytes;
 
 /// This rises only when an older program would misread a file. Added fields and words do not raise it.
@@ -16,6 +16,11 @@ pub const LARGEST_WINDOW: Bytes = Bytes::mib(128);
 /// This keeps the list of chunks under 50 MiB. A busy day has a few thousand.
 pub const MOST_MARKERS: usize = 500_000;
 
+/// This is about a year. Older files of a folder that has more are left out.
+pub const MOST_MARKERS_IN_A_FOLDER: usize = 2_000_000;
+
+const MOST_DEVICES: usize = 1024;
+const MOST_SERIES: usize = 256;
 const MOST_GPUS: usize = 256;
 const MOST_LINKS: usize = 128;
 const MOST_HOPS: usize = 32;
@@ -35,8 +40,20 @@ pub fn is_possible(record: &Record) -> bool {
         Record::Frame(frame) => frame_fits(frame),
         Record::Event(event) => event.gpus.len() <= MOST_GPUS,
         Record::Trace(piece) => piece.samples.len() <= MOST_SAMPLES,
+        Record::Digest(digest) => digest_fits(digest),
         Record::Result(_) | Record::Conclusion(_) => true,
     }
+}
+
+fn digest_fits(digest: &Digest) -> bool {
+    let period = digest.start..=digest.end;
+    let mut figures = digest.devices.values().flat_map(|series| series.values());
+    !period.is_empty()
+        && digest.devices.len() <= MOST_DEVICES
+        && digest.devices.values().all(|series| series.len() <= MOST_SERIES)
+        && figures.all(|one| [one.mean, one.peak].iter().all(|value| (0.0..1e20).contains(value)))
+        && digest.marks.len() <= Digest::MOST_MARKS
+        && digest.marks.iter().all(|mark| mark.gpus.len() <= MOST_GPUS && period.contains(&mark.at))
 }
 
 fn machine_fits(machine: &Machine) -> bool {

@@ -15,7 +15,8 @@ use crate::sample::{Record, Text};
 
 const FORMAT: &str = "gpulinktop-recording";
 const CHECK_KEY: &[u8] = b",\"check\":\"";
-const RECORD_KINDS: [&str; 6] = ["machine", "frame", "event", "result", "conclusion", "trace"];
+const RECORD_KINDS: [&str; 7] =
+    ["machine", "frame", "event", "result", "conclusion", "trace", "digest"];
 /// A notice names no more than this many kinds of record.
 const MOST_NAMED: usize = 5;
 

@@ -23,13 +23,15 @@ impl MarkerKind {
     pub const HEADER: Self = Self(b'H');
     pub const CHUNK: Self = Self(b'C');
     pub const END: Self = Self(b'E');
+    /// It is no lower-case letter, since earlier versions would take that for notes.
+    pub const DIGESTS: Self = Self(b'O');
     /// Notes that hold results and conclusions.
     pub const RESULTS: Self = Self(b'r');
 
     /// The kind of notes in which `record` is repeated, if any.
     pub fn of_note(record: &Record) -> Option<Self> {
         match record {
-            Record::Machine(_) | Record::Frame(_) | Record::Trace(_) => None,
+            Record::Machine(_) | Record::Frame(_) | Record::Trace(_) | Record::Digest(_) => None,
             Record::Result(_) | Record::Conclusion(_) => Some(Self::RESULTS),
             Record::Event(event) => Some(Self(match event.kind {
                 EventKind::LoadStart => b's',

@@ -8,6 +8,7 @@ mod backlog;
 mod cursor;
 mod draft;
 mod error;
+mod file;
 mod folder_files;
 mod footprint;
 mod identify;
@@ -24,8 +25,10 @@ mod repair;
 mod retention;
 mod rotation;
 mod shedding;
+mod shift;
 mod stamp;
 mod target;
+mod timeline;
 mod writer;
 
 pub use cursor::Cursor;

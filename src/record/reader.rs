@@ -9,7 +9,9 @@ use zstd::stream::read::Decoder;
 use super::error::ReadError;
 use super::line::{Decoded, Header, LineDecoder, Trust};
 use super::marker::MAGIC as MARKER_MAGIC;
+use super::shift::TimeShift;
 use super::{identify, limits};
+use crate::sample::Record;
 use crate::units::{Bytes, narrow};
 
 /// After so many bad lines, the rest of a chunk is not worth reading.
@@ -63,6 +65,7 @@ pub struct RecordReader {
     text_bytes: Bytes,
     line: Vec<u8>,
     bad_lines: u32,
+    shift: TimeShift,
 }
 
 impl RecordReader {
@@ -95,7 +98,21 @@ impl RecordReader {
             text_bytes: Bytes::ZERO,
             line: Vec::new(),
             bad_lines: 0,
+            shift: TimeShift::default(),
         }
+    }
+
+    pub fn shifted(self, shift: TimeShift) -> Self {
+        Self { shift, ..self }
+    }
+
+    /// Passes over flaws in silence, since the cursor reports them when it gets there.
+    pub fn sound_records(mut self) -> impl Iterator<Item = Record> {
+        let mut decoder = LineDecoder::default();
+        std::iter::from_fn(move || self.next(&mut decoder)).filter_map(|decoded| match decoded {
+            Ok(Decoded::Record(record)) => Some(record),
+            Ok(Decoded::Nothing) | Err(_) => None,
+        })
     }
 
     fn read_header(&mut self) -> Result<(), ReadError> {
@@ -137,7 +154,10 @@ impl RecordReader {
             return Some(Err(flaw));
         }
         let is_whole = self.line.ends_with(b"\n");
-        let decoded = decoder.decode(&mut self.line, self.trust);
+        let mut decoded = decoder.decode(&mut self.line, self.trust);
+        if let Some(Decoded::Record(record)) = &mut decoded {
+            self.shift.apply(record);
+        }
         self.bad_lines += u32::from(decoded.is_none());
         if self.bad_lines > MOST_BAD_LINES {
             self.text = None;

@@ -1,21 +1,19 @@
-//! A recording in a file: where its chunks are, and which of them a seek needs.
+//! A recording in a file or a folder: its chunks in order, and which of them a seek needs.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::error::ReadError;
-use super::limits;
-use super::line::{Decoded, LineDecoder};
-use super::marker::{self, FoundMarker, Marker, MarkerKind};
+use super::file::{Ending, FileLayout, MarkedRange, RecordedFile};
+use super::marker::{Marker, MarkerKind};
 use super::reader::RecordReader;
-use crate::sample::Record;
-use crate::units::{Bytes, Moment, narrow};
+use super::timeline::FolderTimeline;
+use crate::sample::{Digest, Frame, GpuFrame, GpuStatus, Machine, Record, WallTime};
+use crate::units::Moment;
 
 /// A seek replays this much before its target, which is what the model's rules look back over.
 const RUN_UP: Duration = Duration::from_mins(2);
@@ -25,150 +23,156 @@ const RUN_UP_CHUNKS: usize = 40;
 /// The model keeps no more than these, so a seek need load no more.
 const EVENTS_OF_A_KIND: u64 = 200;
 const RESULTS: u64 = 20_000;
+/// The frame that ends a gap comes this long before the next real one.
+const GAP_ENDS_EARLY: Duration = Duration::from_millis(1);
 
-/// Reads by position, so that several readers can share a file.
-struct FileRange {
-    file: Arc<File>,
-    unread: Range<u64>,
+/// The marker's time is on the recording's timeline, and its count runs on from file to file.
+struct ChunkPlace {
+    file: usize,
+    range: MarkedRange,
 }
 
-impl Read for FileRange {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = Bytes(self.unread.end.saturating_sub(self.unread.start));
-        let wanted = buffer.len().min(left.as_usize());
-        let count = self.file.read_at(&mut buffer[..wanted], self.unread.start)?;
-        self.unread.start += narrow::<u64>(count);
-        Ok(count)
-    }
-}
-
-/// A marker, and the bytes that belong to it.
-struct MarkedRange {
-    marker: Marker,
-    bytes: Range<u64>,
-}
-
-/// A chunk's events or results of one kind, repeated so that a seek need not decode its frames.
+/// Records that follow a chunk inside a marker: its events or results of one kind, or its digests.
 struct Notes {
     chunk: usize,
     range: MarkedRange,
 }
 
-/// How the markers of a file end.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
-    /// Another program has written the file, which is therefore one chunk with its header inside.
-    NoMarkers,
-    Finished,
-    /// The recorder was killed, or is still at work.
-    Open,
-    /// There is more after the end marker, or there are too many markers to follow.
-    UnreadRest,
-}
-
+#[derive(Default)]
 pub struct Recording {
-    file: Arc<File>,
-    chunks: Vec<MarkedRange>,
+    files: Vec<RecordedFile>,
+    chunks: Vec<ChunkPlace>,
     notes: Vec<Notes>,
-    ending: Ending,
+    digests: Vec<Notes>,
+    /// These say which files of a folder were left out.
+    pub(super) notices: Vec<String>,
 }
 
 impl Recording {
     pub fn open(path: &Path) -> Result<Self, ReadError> {
-        let file = Arc::new(File::open(path)?);
-        let about = file.metadata()?;
-        if about.is_dir() {
-            return Err(ReadError::Directory);
+        let mut recording = Self::default();
+        if path.is_dir() {
+            let FolderTimeline { files, notices } = FolderTimeline::of(path)?;
+            recording.notices = notices;
+            files.into_iter().for_each(|file| recording.append(file));
+        } else {
+            recording.append(FileLayout::of(path)?);
         }
-        let markers = marker::scan(&*file, limits::MOST_MARKERS)?;
-        let header = RecordReader::of_recording(FileRange {
-            file: Arc::clone(&file),
-            unread: 0..about.len(),
-        });
-        match markers.iter().map(|found| found.marker.version).max() {
-            // The markers give the version too, so a damaged header costs nothing.
-            Some(version) if !matches!(header, Err(ReadError::NewerVersion(_))) => {
-                ReadError::check_version(version.into())?;
+        Ok(recording)
+    }
+
+    fn append(&mut self, FileLayout { file, ranges }: FileLayout) {
+        let frames_before = self.chunks.last().map_or(0, |last| last.range.marker.count);
+        for mut range in ranges {
+            let chunk = self.chunks.len().saturating_sub(1);
+            match range.marker.kind {
+                MarkerKind::CHUNK => {
+                    range.marker.at = file.shift.moment(range.marker.at);
+                    range.marker.count = range.marker.count.saturating_add(frames_before);
+                    self.chunks.push(ChunkPlace { file: self.files.len(), range });
+                }
+                MarkerKind::DIGESTS => self.digests.push(Notes { chunk, range }),
+                _ => self.notes.push(Notes { chunk, range }),
             }
-            _ => _ = header?,
         }
-        Ok(Self::lay_out(file, about.len(), &markers))
-    }
-
-    fn lay_out(file: Arc<File>, length: u64, markers: &[FoundMarker]) -> Self {
-        let mut recording = Self {
-            file,
-            chunks: Vec::new(),
-            notes: Vec::new(),
-            ending: ending_of(markers, length),
-        };
-        let last_end = (markers.len() < limits::MOST_MARKERS).then_some(length);
-        let ends = markers.iter().skip(1).map(|next| next.offset).chain(last_end);
-        for (found, end) in markers.iter().zip(ends) {
-            recording.add(MarkedRange { marker: found.marker, bytes: found.end()..end });
-        }
-        if markers.is_empty() {
-            recording.add(MarkedRange {
-                marker: Marker::new(MarkerKind::CHUNK, 0, Moment::START),
-                bytes: 0..length,
-            });
-        }
-        recording
-    }
-
-    fn add(&mut self, range: MarkedRange) {
-        if range.marker.kind == MarkerKind::CHUNK {
-            self.chunks.push(range);
-        } else if let Some(chunk) = self.chunks.last_mut().filter(|_| range.marker.kind.is_notes())
-        {
-            // A chunk that is read on past its notes leads into a successor whose marker is damaged.
-            chunk.bytes.end = range.bytes.end;
-            self.notes.push(Notes { chunk: self.chunks.len() - 1, range });
-        }
+        self.files.push(file);
     }
 
     pub fn chunk_count(&self) -> usize {
         self.chunks.len()
     }
 
+    /// An older file of a folder that lacks its end was cut off by a restart, which shows as a gap.
     pub(super) fn is_finished(&self) -> bool {
-        self.ending != Ending::Open
+        self.files.last().is_none_or(|file| file.ending != Ending::Open)
     }
 
     pub(super) fn has_unread_rest(&self) -> bool {
-        self.ending == Ending::UnreadRest
+        self.files.iter().any(|file| file.ending == Ending::UnreadRest)
     }
 
-    /// Whether a cut in this chunk is the end of the file, and not damage inside it.
+    fn file_of(&self, chunk: usize) -> &RecordedFile {
+        &self.files[self.chunks[chunk].file]
+    }
+
+    fn is_last_of_its_file(&self, chunk: usize) -> bool {
+        self.chunks.get(chunk + 1).is_none_or(|next| next.file != self.chunks[chunk].file)
+    }
+
+    /// Whether a cut in this chunk is the end of its file, and not damage inside it.
     pub(super) fn may_end_in(&self, chunk: usize) -> bool {
-        matches!(self.ending, Ending::Open | Ending::NoMarkers) && chunk + 1 == self.chunks.len()
+        matches!(self.file_of(chunk).ending, Ending::Open | Ending::NoMarkers)
+            && self.is_last_of_its_file(chunk)
     }
 
     /// Whether frames were recorded before the first chunk that can be found.
     pub(super) fn lacks_start(&self) -> bool {
-        self.chunks.first().is_some_and(|first| first.marker.count > 0)
+        self.chunks.first().is_some_and(|first| first.range.marker.count > 0)
     }
 
-    fn bytes_of(&self, range: &MarkedRange) -> FileRange {
-        FileRange { file: Arc::clone(&self.file), unread: range.bytes.clone() }
-    }
-
+    /// Gives `None` past the last chunk, and for a chunk whose file has gone.
     pub(super) fn read(&self, chunk: usize) -> Option<RecordReader> {
-        let bytes = self.bytes_of(self.chunks.get(chunk)?);
-        if self.ending == Ending::NoMarkers {
-            RecordReader::of_recording(bytes).ok()
-        } else {
-            Some(RecordReader::of_chunk(bytes))
-        }
+        let range = &self.chunks.get(chunk)?.range;
+        self.file_of(chunk).read(range)
+    }
+
+    /// Whether this chunk starts a new run, or follows a file that is missing from the folder.
+    pub(super) fn follows_gap(&self, chunk: usize) -> bool {
+        (1..self.chunks.len()).contains(&chunk)
+            && self.is_last_of_its_file(chunk - 1)
+            && self.file_of(chunk).follows_gap
+    }
+
+    /// A frame with no readings, just before this chunk. It makes the time since the last frame a
+    /// gap, where the totals of two runs would otherwise be taken for a rate.
+    pub(super) fn frame_ending_gap(&self, chunk: usize, machine: &Machine) -> Record {
+        let at = self.chunks[chunk].range.marker.at - GAP_ENDS_EARLY;
+        let gpus = machine.gpus.iter().map(|gpu| GpuFrame::silent(gpu.id, GpuStatus::Ok, at));
+        Record::Frame(Frame { at, gpus: gpus.collect(), ..Frame::default() }.into())
     }
 
     fn read_notes(&self, notes: &Notes) -> impl Iterator<Item = Record> + use<> {
-        let records = sound_records(RecordReader::of_chunk(self.bytes_of(&notes.range)));
+        let reader = self.file_of(notes.chunk).read(&notes.range);
+        let records = reader.into_iter().flat_map(RecordReader::sound_records);
         records.take(notes.range.marker.count as usize)
     }
 
+    /// The digests that the recorder stored, in its order. Damaged ones are left out.
+    pub fn digests(&self) -> impl Iterator<Item = Digest> {
+        let records = self.digests.iter().flat_map(|notes| self.read_notes(notes));
+        records.filter_map(|record| match record {
+            Record::Digest(digest) => Some(Arc::unwrap_or_clone(digest)),
+            _ => None,
+        })
+    }
+
+    fn machine_in(&self, chunk: usize) -> Option<Arc<Machine>> {
+        self.read(chunk)?.sound_records().find_map(Record::into_machine)
+    }
+
+    fn time_of(&self, moment: Moment) -> Option<Timestamp> {
+        Some(self.machine_in(self.chunk_at(moment))?.time_of(moment))
+    }
+
+    /// Finds a time by the clock as it was at that time. `first` is the machine at `start`.
+    pub fn moment_at(
+        &self,
+        time: &WallTime,
+        first: &Machine,
+        start: Moment,
+        end: Moment,
+    ) -> Moment {
+        let time = time.within(first.time_of(start), self.time_of(end));
+        let later = self.chunks.partition_point(|chunk| {
+            self.time_of(chunk.range.marker.at).is_none_or(|began| began <= time)
+        });
+        let machine = self.machine_in(later.saturating_sub(1));
+        let moment = machine.as_deref().unwrap_or(first).moment_at(time);
+        self.chunks.get(later).map_or(moment, |next| moment.min(next.range.marker.at))
+    }
+
     fn chunk_at(&self, at: Moment) -> usize {
-        self.chunks.partition_point(|chunk| chunk.marker.at <= at).saturating_sub(1)
+        self.chunks.partition_point(|chunk| chunk.range.marker.at <= at).saturating_sub(1)
     }
 
     /// The chunk to replay from, for a model that is to know its recent past at `at`.
@@ -176,7 +180,8 @@ impl Recording {
         let last = self.chunk_at(at);
         let earliest = last.saturating_sub(RUN_UP_CHUNKS);
         let found = (earliest..last).rev().find(|chunk| {
-            let (first, target) = (self.chunks[*chunk].marker, self.chunks[last].marker);
+            let (first, target) =
+                (self.chunks[*chunk].range.marker, self.chunks[last].range.marker);
             at.since(first.at) >= RUN_UP
                 || target.count.saturating_sub(first.count) >= RUN_UP_FRAMES
         });
@@ -207,11 +212,11 @@ impl Recording {
             .find_map(|chunk| self.next_note_in(chunk, after, wanted))
     }
 
-    /// The last chunk may be unfinished, and then has no notes yet.
+    /// A file's last chunk may be unfinished, and then has no notes yet.
     fn may_hold(&self, chunk: usize, wanted: &dyn Fn(Record) -> bool) -> bool {
         let first = self.notes.partition_point(|notes| notes.chunk < chunk);
         let own_notes = self.notes[first..].iter().take_while(|notes| notes.chunk == chunk);
-        chunk + 1 == self.chunks.len()
+        self.is_last_of_its_file(chunk)
             || own_notes.flat_map(|notes| self.read_notes(notes)).any(wanted)
     }
 
@@ -223,29 +228,10 @@ impl Recording {
     ) -> Option<Moment> {
         // An Xid is dated before the frame that reports it, and shows only with that frame.
         let mut now = Moment::START;
-        sound_records(self.read(chunk)?).find_map(|record| {
+        self.read(chunk)?.sound_records().find_map(|record| {
             now = now.max(record.at()?);
             let is_note = matches!(record, Record::Event(_) | Record::Conclusion(_));
             (is_note && now > after && wanted(record)).then_some(now)
         })
     }
-}
-
-fn ending_of(markers: &[FoundMarker], length: u64) -> Ending {
-    match markers.last() {
-        None => Ending::NoMarkers,
-        Some(_) if markers.len() == limits::MOST_MARKERS => Ending::UnreadRest,
-        Some(last) if last.marker.kind != MarkerKind::END => Ending::Open,
-        Some(last) if last.end() < length => Ending::UnreadRest,
-        Some(_) => Ending::Finished,
-    }
-}
-
-/// Passes over flaws in silence, since the cursor reports them when it gets there.
-fn sound_records(mut reader: RecordReader) -> impl Iterator<Item = Record> {
-    let mut decoder = LineDecoder::default();
-    std::iter::from_fn(move || reader.next(&mut decoder)).filter_map(|decoded| match decoded {
-        Ok(Decoded::Record(record)) => Some(record),
-        Ok(Decoded::Nothing) | Err(_) => None,
-    })
 }

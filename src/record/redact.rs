@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::sample::{EventKind, Frame, Identity, Machine, Record, Text};
+use crate::sample::{Digest, EventKind, Frame, Identity, Machine, Record, Text};
 
 pub const REDACTED: &str = "redacted";
 const MOST_ALIASES: usize = 4096;
@@ -22,6 +22,7 @@ impl Redactor {
             Record::Event(event) if event.kind == EventKind::Memory => {
                 event.text = without_program(&without_owners(&event.text));
             }
+            Record::Digest(digest) => self.redact_digest(Arc::make_mut(digest)),
             Record::Event(_) | Record::Result(_) | Record::Conclusion(_) | Record::Trace(_) => {}
         }
         record
@@ -32,15 +33,26 @@ impl Redactor {
             let listed = gpu.processes.iter_mut().flatten();
             let listed = listed.filter_map(|process| process.identity.as_mut());
             for identity in listed.chain(gpu.holders.iter_mut().map(|held| &mut held.identity)) {
-                *identity = Arc::new(Identity {
-                    user: identity.user.as_ref().map(|user| self.alias(user)),
-                    command: identity.command.as_ref().map(|_| REDACTED.into()),
-                    job: identity.job.as_ref().map(|job| self.alias(job)),
-                    start_ticks: identity.start_ticks,
-                    certain: identity.certain,
-                });
+                self.redact_identity(identity);
             }
         }
+    }
+
+    pub fn redact_digest(&mut self, digest: &mut Digest) {
+        let processes = digest.marks.iter_mut().filter_map(|mark| mark.process.as_mut());
+        for identity in processes.filter_map(|process| process.identity.as_mut()) {
+            self.redact_identity(identity);
+        }
+    }
+
+    fn redact_identity(&mut self, identity: &mut Arc<Identity>) {
+        *identity = Arc::new(Identity {
+            user: identity.user.as_ref().map(|user| self.alias(user)),
+            command: identity.command.as_ref().map(|_| REDACTED.into()),
+            job: identity.job.as_ref().map(|job| self.alias(job)),
+            start_ticks: identity.start_ticks,
+            certain: identity.certain,
+        });
     }
 
     fn alias(&mut self, name: &Text) -> Text {

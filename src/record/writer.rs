@@ -34,6 +34,13 @@ struct NoteLines {
     text: Vec<u8>,
 }
 
+impl NoteLines {
+    fn add(&mut self, line: Vec<u8>) {
+        self.count += 1;
+        self.text.extend(line);
+    }
+}
+
 impl Chunk {
     /// Damage costs the rest of a chunk, so chunks stay short while the recording is.
     fn is_due(&self, now: Moment, began: Moment) -> bool {
@@ -56,12 +63,14 @@ fn compressed(text: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// Every record is in `out`, and can be read back, by the time that `write` returns.
+/// Every record but a digest is in `out`, and can be read back, by the time that `write` returns.
 pub struct Writer<W: Write> {
     out: W,
     /// The line that describes the machine, which opens every chunk.
     machine: Vec<u8>,
     chunk: Option<Chunk>,
+    /// A marker cannot stand inside a chunk, so these wait for its end.
+    digests: NoteLines,
     began: Option<Moment>,
     latest: Moment,
     frames: u32,
@@ -72,11 +81,23 @@ impl<W: Write> Writer<W> {
         let marker = Marker::new(MarkerKind::HEADER, 0, Moment::START).encode(b"");
         out.write_all(&[marker, compressed(&Header::line()?)?].concat())?;
         let latest = Moment::START;
-        Ok(Self { out, machine: Vec::new(), chunk: None, began: None, latest, frames: 0 })
+        Ok(Self {
+            out,
+            machine: Vec::new(),
+            chunk: None,
+            digests: NoteLines::default(),
+            began: None,
+            latest,
+            frames: 0,
+        })
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         let line = line::encode(record)?;
+        if matches!(record, Record::Digest(_)) {
+            self.digests.add(line);
+            return Ok(());
+        }
         let Some(at) = record.at() else {
             self.append(&line)?;
             self.machine = line;
@@ -95,9 +116,7 @@ impl<W: Write> Writer<W> {
         if let Some(chunk) = &mut self.chunk {
             chunk.frames += u32::from(is_frame);
             if let Some(kind) = MarkerKind::of_note(record) {
-                let notes = chunk.notes.entry(kind).or_default();
-                notes.count += 1;
-                notes.text.extend(line);
+                chunk.notes.entry(kind).or_default().add(line);
             }
         }
         Ok(())
@@ -132,7 +151,9 @@ impl<W: Write> Writer<W> {
     fn close_chunk(&mut self) -> io::Result<()> {
         let Some(chunk) = self.chunk.take() else { return Ok(()) };
         let mut bytes = chunk.encoder.finish()?;
-        for (kind, NoteLines { count, text }) in chunk.notes {
+        let digests = Some(std::mem::take(&mut self.digests)).filter(|digests| digests.count > 0);
+        let digests = digests.map(|digests| (MarkerKind::DIGESTS, digests));
+        for (kind, NoteLines { count, text }) in chunk.notes.into_iter().chain(digests) {
             bytes.extend(Marker::new(kind, count, chunk.start).encode(&compressed(&text)?));
         }
         self.out.write_all(&bytes)

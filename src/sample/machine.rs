@@ -75,6 +75,11 @@ impl Machine {
         self.earlier_clocks.push(EarlierClock { started: self.started, until: at });
         self.started = started;
     }
+
+    /// A time before the clock started gives `Moment::START`.
+    pub fn moment_at(&self, time: Timestamp) -> Moment {
+        Moment::START + Duration::try_from(time.duration_since(self.started)).unwrap_or_default()
+    }
 }
 
 /// A GPU was named that the machine lacks, or that `--gpus` left out.

@@ -4,6 +4,7 @@
 //! renamed or removed.
 
 mod cards;
+mod digest;
 mod event;
 mod experiment;
 mod experiment_name;
@@ -29,6 +30,7 @@ mod peer;
 mod process;
 mod progress;
 mod reading;
+mod recording_time;
 mod route;
 mod text;
 mod trace;
@@ -42,6 +44,7 @@ use serde::{Deserialize, Serialize};
 use crate::units::Moment;
 
 pub use cards::{Card, Form};
+pub use digest::{Digest, Mark, MarkKind, MeanAndPeak};
 pub use event::{Event, EventKind};
 pub use experiment::{Experiment, Focus};
 pub use experiment_name::ExperimentName;
@@ -73,6 +76,7 @@ pub use peer::{Closeness, PeerAccess, PeerInfo};
 pub use process::{Identity, LocalProcess, Process, ProcessKind};
 pub use progress::Progress;
 pub use reading::{Duplex, Missing, Reading};
+pub use recording_time::{NotARecordingTime, RecordingTime, WallTime};
 pub use route::{Place, PlaceError, Route};
 pub use text::Text;
 pub use trace::{ScopeRequest, TracePiece, TraceSample};
@@ -89,6 +93,8 @@ pub enum Record {
     Result(Arc<Measurement>),
     Conclusion(Conclusion),
     Trace(Arc<TracePiece>),
+    /// Only a recorder is given these. It keeps them apart from the other records.
+    Digest(Arc<Digest>),
 }
 
 impl Record {
@@ -101,6 +107,11 @@ impl Record {
             Self::Result(result) => Some(result.at),
             Self::Conclusion(conclusion) => Some(conclusion.at),
             Self::Trace(piece) => Some(piece.at),
+            Self::Digest(digest) => Some(digest.end),
         }
+    }
+
+    pub fn into_machine(self) -> Option<Arc<Machine>> {
+        if let Self::Machine(machine) = self { Some(machine) } else { None }
     }
 }

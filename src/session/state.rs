@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::digester::Digester;
 use super::error::SessionError;
 use super::options::Options;
 use crate::doctor::FindingLog;
 use crate::model::Model;
 use crate::record::{Recent, Recorder, RecorderNews, RecordingError, Redactor};
 use crate::runtime::{Clock, Interrupt, Signal};
-use crate::sample::{Event, Omission, Record, ScopeRequest};
+use crate::sample::{Digest, Event, Omission, Record, ScopeRequest};
 use crate::source::{Delivery, MachineControl, Origin, RecordSource, Seekable, SourceError};
 
 /// Loads stop in a fraction of this. One that does not is left to the process's exit.
@@ -40,10 +41,16 @@ pub struct Session {
     on_recorder_news: Option<fn(&RecorderNews)>,
     /// What the recording that is being replayed has so far said that it left out.
     omitted: BTreeSet<Omission>,
-    redactor: Option<Redactor>,
+    pub(super) redactor: Option<Redactor>,
+    /// There is one only while a recorder or an overview needs digests.
+    pub(super) digester: Option<Digester>,
+    /// Without a recorder, the digests wait here for the overview.
+    pub(super) digests: Vec<Digest>,
+    /// Whether the model's history lacks the time before the last seek.
+    pub(super) lacks_past: bool,
     recorder: Option<Recorder>,
     recent: Option<Recent>,
-    source_failure: Option<SourceError>,
+    pub(super) source_failure: Option<SourceError>,
     is_finished: bool,
     revision: u64,
 }
@@ -70,6 +77,9 @@ impl Session {
             redactor: options.redact.then(Redactor::default),
             recorder: start_recorder(options).map_err(SessionError::RecordingRefused)?,
             recent: can_be_saved.then(Recent::default),
+            digester: options.record.as_ref().map(|_| Digester::default()),
+            digests: Vec::new(),
+            lacks_past: true,
             source_failure: None,
             is_finished: false,
             revision: 0,
@@ -162,6 +172,7 @@ impl Session {
         let machine = self.source.first_machine();
         self.model = Model::new(Arc::clone(&machine));
         self.findings = FindingLog::default();
+        self.lacks_past = true;
         self.apply(Record::Machine(machine));
     }
 
@@ -183,6 +194,9 @@ impl Session {
         let Record::Frame(frame) = record else { return Advance::OtherChange };
         self.omitted.extend(&frame.omitted);
         self.findings.observe(&self.model);
+        let digest =
+            self.digester.as_mut().and_then(|one| one.observe(&self.model, &self.findings));
+        self.store_digest(digest);
         self.announce_recorder_news();
         Advance::Frame
     }
@@ -207,6 +221,19 @@ impl Session {
         }
     }
 
+    fn store_digest(&mut self, digest: Option<Digest>) {
+        match (digest, &self.recorder) {
+            (Some(digest), Some(recorder)) => recorder.write(&Record::Digest(digest.into())),
+            (digest, _) => self.digests.extend(digest),
+        }
+    }
+
+    /// Sums up the frames that no digest covers yet.
+    pub(super) fn close_digest(&mut self) {
+        let digest = self.digester.as_mut().and_then(|digester| digester.close(&self.model));
+        self.store_digest(digest);
+    }
+
     fn announce_recorder_news(&self) {
         let Some(announce) = self.on_recorder_news else { return };
         while let Some(news) = self.take_recorder_news() {
@@ -222,11 +249,12 @@ impl Session {
     }
 
     /// Stops the loads and finishes the recording, each with a deadline.
-    pub fn close(self) -> Result<(), SessionError> {
+    pub fn close(mut self) -> Result<(), SessionError> {
         if let Some(control) = self.control() {
             control.stop_all();
             control.wait_idle(CLOSING_PATIENCE);
         }
+        self.close_digest();
         let recorded = self.recorder.as_ref().map_or(Ok(()), Recorder::finish);
         // A failure at the very end is reported once, as the error.
         if recorded.is_ok() {

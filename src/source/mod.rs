@@ -12,4 +12,4 @@ pub use error::SourceError;
 pub use local::{LocalMachine, SimulatedMachine};
 pub use replay::{Replay, ReplayInput};
 pub use seekable::{Move, Playhead, Seekable};
-pub use stream::{Delivery, Origin, RecordSource, SourceOptions};
+pub use stream::{Archive, Delivery, Origin, RecordSource, SourceOptions};

@@ -2,20 +2,28 @@
 
 use std::time::Duration;
 
+use crate::sample::RecordingTime;
 use crate::units::Moment;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Move {
     /// Plays the next frame, with the events that it revealed.
     Step,
     StepBack,
-    /// Plays through this much time, leaving nothing out.
+    /// Plays through this much time, leaving nothing out, and then across any gap that follows.
     Play(Duration),
+    /// Plays up to this moment and no further, even if a gap follows.
+    PlayTo(Moment),
     /// Plays a short way, and jumps a long one.
     Forward(Duration),
     Back(Duration),
     /// Goes to this share of the whole span, as [`Move::Forward`] or [`Move::Back`] would.
     ToShare(f64),
+    /// Goes to this moment, as [`Move::Forward`] or [`Move::Back`] would.
+    To(Moment),
+    ToTime(RecordingTime),
+    /// Stops where the next frame is the one nearest to this time.
+    UpToTime(RecordingTime),
     /// Jumps. History and peaks start again about two minutes before the target.
     Jump(Moment),
     ToNextEvent,
@@ -32,6 +40,8 @@ pub struct Playhead {
     pub can_go_back: bool,
     /// Whether the last move was to the next event, and found one.
     pub is_at_event: bool,
+    /// Whether the last move was to a time that lies after the end.
+    pub has_overshot: bool,
 }
 
 impl Playhead {

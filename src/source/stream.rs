@@ -8,7 +8,7 @@ use super::error::SourceError;
 use super::seekable::Seekable;
 use crate::collect::{Selection, SourceChoice};
 use crate::runtime::{Clock, Signal};
-use crate::sample::{Machine, Record, Source};
+use crate::sample::{Digest, Machine, Record, Source};
 
 #[derive(Clone, Debug)]
 pub struct SourceOptions {
@@ -32,6 +32,12 @@ pub trait Origin: Send + Sync {
         options: &SourceOptions,
         wake: Signal,
     ) -> Result<Box<dyn RecordSource>, SourceError>;
+}
+
+/// A recording that can be read again, beside the source that is playing it.
+pub trait Archive: Origin {
+    /// The digests that the recorder stored. This waits for the disk.
+    fn digests(&self) -> Box<dyn Iterator<Item = Digest> + '_>;
 }
 
 pub enum Delivery {
@@ -71,6 +77,10 @@ pub trait RecordSource: Send {
     }
 
     fn seekable(&self) -> Option<&dyn Seekable> {
+        None
+    }
+
+    fn archive(&self) -> Option<Arc<dyn Archive>> {
         None
     }
 }

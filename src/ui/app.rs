@@ -5,7 +5,6 @@ use ratatui::layout::Position;
 
 use super::command::{Command, Input, Key};
 use super::keymap::{self, Action, Scope};
-use super::screens;
 use super::state::processes::Row;
 use super::state::scope::ShownTrace;
 use super::state::{Notice, Overlay, Question, Sheet, Tone, UiState};
@@ -14,9 +13,10 @@ use super::theme::Theme;
 use super::update::Update;
 use super::view::View;
 use super::widgets::{Canvas, ClickTarget};
+use super::{marks, screens};
 use crate::model::facts::starved_gpus;
 use crate::model::{Gpu, Model};
-use crate::sample::{GpuId, Process, Text};
+use crate::sample::{GpuId, Mark, Process, Text};
 
 pub struct App {
     theme: Theme,
@@ -123,6 +123,18 @@ impl App {
 
     pub fn notify(&mut self, tone: Tone, text: &str) {
         self.state.notice = Some(Notice::new(tone, Text::from(text).to_string()));
+    }
+
+    pub fn open_overview(&mut self) {
+        self.state.overview.is_open = true;
+    }
+
+    /// Says what the marks are that a move has reached, unless the overview lists them already.
+    pub fn announce_marks(&mut self, reached: &[Mark]) {
+        if !self.state.overview.is_open && !reached.is_empty() {
+            let sentences: Vec<String> = reached.iter().map(marks::sentence).collect();
+            self.notify(Tone::Plain, &sentences.join(" "));
+        }
     }
 
     pub fn stop_repeating(&mut self) {

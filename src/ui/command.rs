@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::sample::{Experiment, Focus, LoadId, Process};
+use crate::sample::{Experiment, Focus, LoadId, Process, RecordingTime};
 use crate::spec::LoadSpec;
+use crate::units::Moment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -49,7 +50,7 @@ pub enum Work {
     Doctor,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Playback {
     Step,
     StepBack,
@@ -60,6 +61,10 @@ pub enum Playback {
     Faster,
     Slower,
     NextEvent,
+    PreviousMark,
+    NextMark,
+    To(Moment),
+    ToTime(RecordingTime),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@ use super::command::Key::{self, Char, Ctrl};
 use super::tab::{LinksPane, Tab};
 use super::view::Status;
 use crate::sample::GpuId;
+use crate::units::Moment;
 
 /// Where a binding holds. Several scopes are active at once, and the first that has a key wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub enum Scope {
     Loads,
     Replay,
     Tab(Tab),
+    Overview,
+    TypedTime,
     Versus,
     Editor,
     Filter,
@@ -33,6 +36,8 @@ impl Scope {
             Self::Replay => "Replay",
             Self::Tab(tab) => tab.name(),
             Self::Versus => "NVLink against PCIe",
+            Self::Overview => "Overview",
+            Self::TypedTime => "Going to a time",
             Self::Editor => "Load editor",
             Self::Filter => "Filter",
             Self::Question => "Questions",
@@ -88,10 +93,15 @@ pub enum Action {
     Seek(i64),
     Speed(isize),
     NextEvent,
+    NextMark(isize),
+    AskForTime,
+    ToggleOverview,
+    NextOverviewQuantity,
     Notices,
     /// Moves to this share of a recording.
     Jump(f64),
     // The remaining actions come only from clicks.
+    GoTo(Moment),
     ShowJobOn(GpuId),
     PickGpu(usize),
     PickFlow(usize),
@@ -198,7 +208,25 @@ const KEYMAP: &[Binding] = keymap! {
         "e", "", "change the selected load": Char('e') => Action::EditLoad;
         "d", "", "stop the selected load": Char('d') => Action::StopLoad;
     }
+    Scope::Overview => {
+        "←→", "mark", "go to the previous or the next mark":
+            Key::Right => Action::NextMark(1),
+            Key::Left => Action::NextMark(-1);
+        "Enter", "look", "look at this moment on the tab that says most about it":
+            Key::Enter => Action::Accept;
+        "s", "strips", "another quantity in the strips": Char('s') => Action::NextOverviewQuantity;
+    }
+    Scope::TypedTime => {
+        "Enter", "go", "go to that time": Key::Enter => Action::Accept;
+        "Esc", "cancel", "cancel": Key::Esc => Action::Back;
+    }
     Scope::Replay => {
+        "o", "overview", "the whole recording, or back to the tab":
+            Char('o') => Action::ToggleOverview;
+        "g", "go to", "go to a time that you type": Char('g') => Action::AskForTime;
+        "( )", "", "the previous or the next mark: a finding, a full GPU or an exit":
+            Char(')') => Action::NextMark(1),
+            Char('(') => Action::NextMark(-1);
         ", .", "step", "one frame back or on":
             Char(',') => Action::Step(-1),
             Char('.') => Action::Step(1);

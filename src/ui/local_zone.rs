@@ -5,6 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::sample::{NotARecordingTime, RecordingTime};
+
 const SYSTEM_ZONE_FILE: &str = "/etc/localtime";
 const ZONE_FOLDER: &str = "/usr/share/zoneinfo";
 
@@ -30,6 +32,16 @@ impl LocalZone {
     pub fn named(name: &str) -> Self {
         let name = name.trim_start_matches(':');
         read_zone_file(name).or_else(|| TimeZone::posix(name).ok()).map(Self).unwrap_or_default()
+    }
+
+    /// Reads a place in a recording. Its time is in this zone, unless it names another.
+    pub fn parse(&self, text: &str) -> Result<RecordingTime, NotARecordingTime> {
+        RecordingTime::parse(text, &self.0)
+    }
+
+    /// The seconds since 1970 began on this zone's clocks, which is what makes a time look round.
+    pub fn local_second(&self, time: Timestamp) -> i64 {
+        time.as_second() + i64::from(self.0.to_offset(time).seconds())
     }
 
     /// Writes a time in a `strftime` format.

@@ -7,6 +7,7 @@ mod environment;
 mod keymap;
 mod layout;
 mod local_zone;
+mod marks;
 mod screens;
 mod state;
 mod tab;

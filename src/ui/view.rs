@@ -3,7 +3,7 @@
 use super::local_zone::LocalZone;
 use crate::bench::NotApplicable;
 use crate::doctor::Report;
-use crate::model::Model;
+use crate::model::{Model, Overview};
 use crate::sample::{Experiment, Machine, NodeUse, Progress};
 use crate::spec::NamedLoad;
 use crate::units::Moment;
@@ -13,6 +13,8 @@ pub struct View<'a> {
     pub model: &'a Model,
     pub report: &'a Report,
     pub status: &'a Status,
+    /// Only a replay has one.
+    pub overview: Option<&'a Overview>,
     /// Says whether an experiment can run on a machine, and if it cannot, why.
     pub applies: fn(Experiment, &Machine) -> Result<(), NotApplicable>,
 }

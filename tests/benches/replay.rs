@@ -1,8 +1,14 @@
 //! A day of eight busy GPUs at 1 s: its size, and the time and memory that replaying it takes.
+//! Then a week of such days in a folder: the time and memory that opening it with its overview takes.
+//!
+//! `REPLAY_DAY_SECONDS` shortens the day, to try the benchmark itself.
 
+#[path = "../it/digested.rs"]
+mod digested;
 #[path = "../it/player.rs"]
 mod player;
 #[path = "../it/synthetic.rs"]
+#[expect(dead_code, reason = "only the tests need a run all at once")]
 mod synthetic;
 
 use std::error::Error;
@@ -10,32 +16,37 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use gpulinktop::record::Writer;
+use digested::{DigestingWriter, with_overview};
+use gpulinktop::model::{HistoryPeriod, Series};
+use gpulinktop::sample::GpuId;
 use gpulinktop::session::Options;
 use gpulinktop::source::Move;
 use gpulinktop::units::Bytes;
 use player::{playhead, step};
 use synthetic::{Synthetic, at};
 
-const DAY: u64 = 86_400;
+const DAYS_IN_A_WEEK: u32 = 7;
 
-fn record(path: &Path) -> Result<(), Box<dyn Error>> {
+fn seconds_in_a_day() -> u64 {
+    std::env::var("REPLAY_DAY_SECONDS").ok().and_then(|text| text.parse().ok()).unwrap_or(86_400)
+}
+
+fn record(path: &Path, day: u64) -> Result<(), Box<dyn Error>> {
     let mut source = Synthetic::new(8, 18);
-    let mut writer = Writer::new(BufWriter::new(File::create(path)?))?;
+    let mut writer = DigestingWriter::new(BufWriter::new(File::create(path)?), &source.model);
     let started = Instant::now();
-    source.run(2).iter().try_for_each(|record| writer.write(record))?;
-    for second in 3..=DAY {
+    for second in 1..=day {
         let mut records = source.second(|_| {});
-        if second % 3600 == 0 {
+        if second % 3600 == 2 {
             records.extend(source.experiment("quick"));
         }
-        records.iter().try_for_each(|record| writer.write(record))?;
+        writer.write(&records, &source.model);
     }
-    let size = Bytes(writer.finish()?.into_inner()?.metadata()?.len());
-    let each = started.elapsed().as_secs_f64() * 1e3 / DAY as f64;
-    println!("size on disk      {size}, {} B a frame", size.0 / DAY);
+    let size = Bytes(writer.finish(&source.model).into_inner()?.metadata()?.len());
+    let each = started.elapsed().as_secs_f64() * 1e3 / day as f64;
+    println!("size on disk      {size}, {} B a frame", size.0 / day);
     println!("making and writing a frame  {each:.2} ms");
     Ok(())
 }
@@ -56,15 +67,15 @@ fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-fn replay(path: &Path) -> Result<bool, Box<dyn Error>> {
+fn replay(path: &Path, day: u64) -> Result<bool, Box<dyn Error>> {
     let started = Instant::now();
     let mut player = player::replay(path, &Options::default())?;
-    assert!(step(&mut player) && playhead(&player).end == Some(at(DAY)));
+    assert!(step(&mut player) && playhead(&player).end == Some(at(day)));
     let open = milliseconds_since(started);
 
     let mut random = fastrand::Rng::with_seed(1);
     let (mut seek, mut next) = (0.0_f64, 0.0_f64);
-    for target in (0..40).map(|_| random.u64(1..DAY)).chain([DAY, 1]).map(at) {
+    for target in (0..40).map(|_| random.u64(1..day)).chain([day, 1]).map(at) {
         let started = Instant::now();
         player.seek(Move::Jump(target));
         seek = seek.max(milliseconds_since(started));
@@ -77,7 +88,7 @@ fn replay(path: &Path) -> Result<bool, Box<dyn Error>> {
     player.seek(Move::Jump(at(1)));
     let started = Instant::now();
     while player.next_frame() {}
-    assert!(player.model.now() == at(DAY) && player.notices().is_empty());
+    assert!(player.model.now() == at(day) && player.notices().is_empty());
     println!("playing all of it {:.0} s", started.elapsed().as_secs_f64());
     let resident = peak_resident().ok_or("no VmHWM in /proc/self/status")?;
     Ok(report("open", open, 2000.0, "ms")
@@ -86,14 +97,52 @@ fn replay(path: &Path) -> Result<bool, Box<dyn Error>> {
         & report("peak resident", resident.in_mib(), 100.0, "MiB"))
 }
 
+fn open_week(folder: &Path, day: u64) -> Result<bool, Box<dyn Error>> {
+    let started = Instant::now();
+    let (mut player, mut built) = with_overview(folder, &Options::default());
+    assert!(step(&mut player));
+    let open = milliseconds_since(started);
+
+    let end = playhead(&player).end.ok_or("the folder has no end")?;
+    assert_eq!(end, at(day * u64::from(DAYS_IN_A_WEEK)));
+    let last_day = HistoryPeriod { start: end - Duration::from_secs(day), end };
+    let series = Series::all_of(GpuId(7)).next().ok_or("a GPU has no series")?;
+    assert!(built.overview().history.summary(GpuId(7), series, last_day).is_some());
+
+    let started = Instant::now();
+    player.seek(Move::Jump(end));
+    built.pump(&mut player)?;
+    let seek = milliseconds_since(started);
+    let resident = peak_resident().ok_or("no VmHWM in /proc/self/status")?;
+    Ok(report("week: open with its overview", open, 2000.0, "ms")
+        & report("week: a seek with its past", seek, 200.0, "ms")
+        & report("week: peak resident", resident.in_mib(), 100.0, "MiB"))
+}
+
+/// Each replay gets a process of its own, so that the peak is its alone.
+fn replay_in_a_process(path: &Path) -> Result<bool, Box<dyn Error>> {
+    Ok(Command::new(std::env::current_exe()?).env("REPLAY_PATH", path).status()?.success())
+}
+
+/// Making seven days would take seven times as long, so the week is seven copies of one day. Each
+/// reads as a run of its own, and costs a little more to open than a day of one long run does.
+fn make_and_replay(day: u64) -> Result<bool, Box<dyn Error>> {
+    let folder = tempfile::tempdir()?;
+    let first_day = folder.path().join("day-1.rec.zst");
+    record(&first_day, day)?;
+    let is_day_met = replay_in_a_process(&first_day)?;
+    for number in 2..=DAYS_IN_A_WEEK {
+        std::fs::copy(&first_day, folder.path().join(format!("day-{number}.rec.zst")))?;
+    }
+    Ok(replay_in_a_process(folder.path())? && is_day_met)
+}
+
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let met = if let Some(path) = std::env::var_os("REPLAY_FILE") {
-        replay(Path::new(&path))?
-    } else {
-        let file = tempfile::NamedTempFile::new()?;
-        record(file.path())?;
-        // A process of its own, so that the peak is the replay's alone.
-        Command::new(std::env::current_exe()?).env("REPLAY_FILE", file.path()).status()?.success()
+    let day = seconds_in_a_day();
+    let met = match std::env::var_os("REPLAY_PATH").as_deref().map(Path::new) {
+        Some(folder) if folder.is_dir() => open_week(folder, day)?,
+        Some(file) => replay(file, day)?,
+        None => make_and_replay(day)?,
     };
     Ok(if met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

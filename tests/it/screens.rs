@@ -4,6 +4,7 @@ mod condition;
 pub mod desk;
 mod job;
 mod loads;
+mod overview;
 mod random;
 mod replay;
 mod tabs;

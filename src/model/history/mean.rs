@@ -23,6 +23,17 @@ impl WeightedMean {
         Self { value_seconds: value * f64::from(seconds), seconds, peak: value as f32 }
     }
 
+    #[expect(clippy::cast_possible_truncation, reason = "a chart needs no more precision")]
+    pub fn of_summary(summary: SeriesSummary, time: Duration) -> Self {
+        Self { peak: summary.peak as f32, ..Self::of(summary.mean, time) }
+    }
+
+    pub fn merged(parts: &[Self]) -> Self {
+        let mut whole = Self::default();
+        parts.iter().for_each(|part| whole.merge(*part));
+        whole
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.value_seconds += other.value_seconds;
         self.seconds += other.seconds;

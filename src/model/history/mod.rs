@@ -3,16 +3,20 @@
 //! It is kept in tiers: recent frames as they came, and older ones averaged over longer periods.
 
 mod columns;
+mod grid;
 mod mean;
+mod past;
 mod series;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+pub use columns::HistoryPeriod;
+pub use grid::HistoryGrid;
 pub use mean::SeriesSummary;
 pub use series::Series;
 
-use self::columns::{ChartColumns, HistoryPeriod};
+use self::columns::ChartColumns;
 use self::mean::WeightedMean;
 use super::account::{Account, MemoryHolder};
 use super::channel::Channel;

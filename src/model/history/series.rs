@@ -1,7 +1,8 @@
 //! The keys of the history.
 
 use crate::model::account::MemoryHolder;
-use crate::model::channel::{ChannelId, LinkDirection};
+use crate::model::channel::{ChannelDevice, ChannelId, LinkDirection, WireKind};
+use crate::sample::GpuId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
@@ -13,4 +14,41 @@ pub enum Series {
     Kernels,
     /// Its values are in MHz.
     Clock,
+}
+
+impl Series {
+    pub fn of_wire(gpu: GpuId, wire: WireKind) -> impl Iterator<Item = Self> {
+        let channel = ChannelId { device: ChannelDevice::Gpu(gpu), wire };
+        wire.directions().iter().map(move |direction| Self::Traffic(channel, *direction))
+    }
+
+    /// Every series that a GPU's history can have.
+    pub fn all_of(gpu: GpuId) -> impl Iterator<Item = Self> {
+        let wires = [WireKind::HostLink, WireKind::Nvlink, WireKind::Vram].into_iter();
+        let traffic = wires.flat_map(move |wire| Self::of_wire(gpu, wire));
+        traffic.chain(MemoryHolder::ALL.map(Self::Memory)).chain([Self::Kernels, Self::Clock])
+    }
+
+    /// Recordings store series under these names, so none may change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Traffic(channel, direction) => match (channel.wire, direction) {
+                (WireKind::HostLink, LinkDirection::In) => "host-in",
+                (WireKind::HostLink, LinkDirection::Out) => "host-out",
+                (WireKind::Nvlink, LinkDirection::In) => "nvlink-in",
+                (WireKind::Nvlink, LinkDirection::Out) => "nvlink-out",
+                (WireKind::Vram, _) => "vram",
+            },
+            Self::Memory(MemoryHolder::DriverReserve) => "memory-reserved",
+            Self::Memory(MemoryHolder::OtherProcesses) => "memory-processes",
+            Self::Memory(MemoryHolder::ThisProgram) => "memory-own",
+            Self::Memory(MemoryHolder::Unattributed) => "memory-unattributed",
+            Self::Kernels => "kernels",
+            Self::Clock => "clock",
+        }
+    }
+
+    pub fn named(name: &str, gpu: GpuId) -> Option<Self> {
+        Self::all_of(gpu).find(|series| series.name() == name)
+    }
 }

@@ -20,7 +20,11 @@ impl GpuFilter {
         match &mut record {
             Record::Machine(machine) => self.narrow_machine(Arc::make_mut(machine)),
             Record::Frame(frame) => self.narrow_frame(Arc::make_mut(frame)),
-            Record::Event(_) | Record::Result(_) | Record::Conclusion(_) | Record::Trace(_) => {}
+            Record::Event(_)
+            | Record::Result(_)
+            | Record::Conclusion(_)
+            | Record::Trace(_)
+            | Record::Digest(_) => {}
         }
         self.lets_through(&record).then_some(record)
     }
@@ -30,7 +34,9 @@ impl GpuFilter {
             Record::Event(event) => self.includes_any_or_none(event.gpus.iter().copied()),
             Record::Result(result) => self.shows_copy(result.from, result.to),
             Record::Trace(piece) => self.chosen.contains(&piece.gpu),
-            Record::Machine(_) | Record::Frame(_) | Record::Conclusion(_) => true,
+            Record::Machine(_) | Record::Frame(_) | Record::Conclusion(_) | Record::Digest(_) => {
+                true
+            }
         }
     }
 

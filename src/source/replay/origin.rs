@@ -9,13 +9,13 @@ use super::player::Survey;
 use super::source::ReplaySource;
 use crate::record::{Cursor, ReadError, Recording};
 use crate::runtime::{Clock, Signal};
-use crate::sample::Source;
+use crate::sample::{Digest, Source};
 use crate::source::error::SourceError;
-use crate::source::stream::{Origin, RecordSource, SourceOptions};
+use crate::source::stream::{Archive, Origin, RecordSource, SourceOptions};
 
 pub enum ReplayInput {
     StandardInput,
-    /// A file, or a pipe or a device that has a name.
+    /// A file, a folder, or a pipe or a device that has a name.
     Path(PathBuf),
 }
 
@@ -58,11 +58,53 @@ impl Origin for Replay {
         options: &SourceOptions,
         wake: Signal,
     ) -> Result<Box<dyn RecordSource>, SourceError> {
-        let survey = (self.input.open().and_then(Survey::of))
-            .map_err(|cause| SourceError::Replay { name: self.input.name(), cause })?;
-        let gpus = options.gpus.among(&survey.machine).map_err(SourceError::Selection)?;
-        let source =
-            ReplaySource::start(survey, GpuFilter::new(gpus), Arc::clone(&self.clock), wake)?;
-        Ok(Box::new(source))
+        start_source(self.input.open(), &self.input.name(), &self.clock, options, wake)
     }
+}
+
+/// A file or a folder whose markers have been found already.
+struct OpenRecording {
+    recording: Arc<Recording>,
+    name: String,
+    clock: Arc<dyn Clock>,
+}
+
+impl Origin for OpenRecording {
+    fn label(&self) -> Source {
+        Source::Replay
+    }
+
+    fn open(
+        &self,
+        options: &SourceOptions,
+        wake: Signal,
+    ) -> Result<Box<dyn RecordSource>, SourceError> {
+        let cursor = Cursor::new(Arc::clone(&self.recording));
+        start_source(Ok(cursor), &self.name, &self.clock, options, wake)
+    }
+}
+
+impl Archive for OpenRecording {
+    fn digests(&self) -> Box<dyn Iterator<Item = Digest> + '_> {
+        Box::new(self.recording.digests())
+    }
+}
+
+fn start_source(
+    cursor: Result<Cursor, ReadError>,
+    name: &str,
+    clock: &Arc<dyn Clock>,
+    options: &SourceOptions,
+    wake: Signal,
+) -> Result<Box<dyn RecordSource>, SourceError> {
+    let survey = cursor
+        .and_then(Survey::of)
+        .map_err(|cause| SourceError::Replay { name: name.to_owned(), cause })?;
+    let gpus = options.gpus.among(&survey.machine).map_err(SourceError::Selection)?;
+    let archive = survey.cursor.recording().cloned().map(|recording| -> Arc<dyn Archive> {
+        Arc::new(OpenRecording { recording, name: name.to_owned(), clock: Arc::clone(clock) })
+    });
+    let source =
+        ReplaySource::start(survey, GpuFilter::new(gpus), archive, Arc::clone(clock), wake)?;
+    Ok(Box::new(source))
 }

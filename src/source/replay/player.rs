@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::filter::GpuFilter;
 use super::queue::{PlayerCommand, PlayerMessage, PlayerQueues};
-use crate::record::{Cursor, ReadError, Recording};
-use crate::sample::{Machine, Record};
+use crate::record::{Cursor, ReadError};
+use crate::sample::{Machine, Record, RecordingTime};
 use crate::source::seekable::{Move, Playhead};
 use crate::units::Moment;
 
@@ -23,14 +23,21 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(mut cursor: Cursor) -> Result<Self, ReadError> {
-        let machine = cursor.find_map(machine_in);
+        let machine = cursor.find_map(Record::into_machine);
         let can_go_back = cursor.recording().is_some();
         let extent = can_go_back.then(|| Extent::of(&mut cursor));
         cursor.refusal().map_or(Ok(()), Err)?;
         let machine = machine.ok_or(ReadError::NoRecords)?;
         let start = extent.map_or(Moment::START, Extent::start);
         let end = extent.map(|extent| extent.last_record);
-        let playhead = Playhead { start, position: start, end, can_go_back, is_at_event: false };
+        let playhead = Playhead {
+            start,
+            position: start,
+            end,
+            can_go_back,
+            is_at_event: false,
+            has_overshot: false,
+        };
         Ok(Self {
             cursor,
             machine,
@@ -38,10 +45,6 @@ impl Survey {
             last_frame: extent.and_then(|extent| extent.last_frame),
         })
     }
-}
-
-fn machine_in(record: Record) -> Option<Arc<Machine>> {
-    if let Record::Machine(machine) = record { Some(machine) } else { None }
 }
 
 fn frame_time(record: &Record) -> Option<Moment> {
@@ -64,7 +67,7 @@ impl Extent {
     fn of(cursor: &mut Cursor) -> Self {
         let first_frame = cursor.find_map(|record| frame_time(&record));
         let mut extent = Self { first_frame, ..Self::default() };
-        let chunk_count = cursor.recording().map_or(0, Recording::chunk_count);
+        let chunk_count = cursor.recording().map_or(0, |recording| recording.chunk_count());
         // The last chunks may hold only results, or be damaged.
         for chunks_back in (0..usize::BITS).map(|power| 1_usize << power) {
             cursor.go_to(chunk_count.saturating_sub(chunks_back));
@@ -92,6 +95,7 @@ pub struct Player {
     cursor: Cursor,
     /// This record has been read, but is not yet due.
     ahead: Option<Record>,
+    first_machine: Arc<Machine>,
     filter: GpuFilter,
     queues: Arc<PlayerQueues>,
     playhead: Playhead,
@@ -103,11 +107,12 @@ pub struct Player {
 
 impl Player {
     pub fn new(survey: Survey, filter: GpuFilter, queues: Arc<PlayerQueues>) -> Self {
-        let Survey { cursor, playhead, last_frame, .. } = survey;
+        let Survey { cursor, machine, playhead, last_frame } = survey;
         let flaws_reported = cursor.flaw_count();
         Self {
             cursor,
             ahead: None,
+            first_machine: machine,
             filter,
             queues,
             playhead,
@@ -134,13 +139,20 @@ impl Player {
 
     fn carry_out(&mut self, step: Move) {
         let Playhead { start, position, end, .. } = self.playhead;
-        self.playhead.is_at_event = false;
+        (self.playhead.is_at_event, self.playhead.has_overshot) = (false, false);
         match step {
             Move::Step => self.step(),
             Move::StepBack => {
                 self.go_to(self.shown_frame.unwrap_or(start) - Duration::from_nanos(1));
             }
-            Move::Play(time) => self.play_to(position + time),
+            Move::Play(time) => {
+                self.play_to(position + time);
+                self.cross_gap();
+            }
+            Move::PlayTo(target) => self.play_to(target),
+            Move::To(target) => self.go_to(target),
+            Move::ToTime(time) => self.go_to_time(&time, Duration::ZERO),
+            Move::UpToTime(time) => self.go_to_time(&time, self.first_machine.interval / 2),
             Move::Forward(time) => self.go_to(position + time),
             Move::Back(time) => self.go_to(position - time),
             Move::ToShare(share) => {
@@ -149,6 +161,43 @@ impl Player {
             }
             Move::Jump(target) => self.jump(target),
             Move::ToNextEvent => self.playhead.is_at_event = self.go_to_next_event(),
+        }
+    }
+
+    /// Nobody wants to sit through the hours in which nothing was recorded.
+    fn cross_gap(&mut self) {
+        if self.ahead.as_ref().is_some_and(|next| self.cursor.ends_gap(next)) {
+            self.step();
+        }
+    }
+
+    /// Stops `short` of the time. If that is before the first frame, no frame is played.
+    fn go_to_time(&mut self, time: &RecordingTime, short: Duration) {
+        let target = self.moment_of(time);
+        if short.is_zero() || target >= self.playhead.start + short {
+            self.go_to(target - short);
+        }
+        self.playhead.has_overshot = self.playhead.end.is_some_and(|end| target - short > end);
+    }
+
+    fn moment_of(&mut self, time: &RecordingTime) -> Moment {
+        self.find_start_of_pipe();
+        let (Playhead { start, end, .. }, machine) = (self.playhead, &self.first_machine);
+        match (time, self.cursor.recording()) {
+            (RecordingTime::Offset(offset), _) => start + *offset,
+            (RecordingTime::Wall(time), Some(recording)) => {
+                recording.moment_at(time, machine, start, end.unwrap_or(start))
+            }
+            (RecordingTime::Wall(time), None) => {
+                machine.moment_at(time.within(machine.time_of(start), None))
+            }
+        }
+    }
+
+    fn find_start_of_pipe(&mut self) {
+        if !self.playhead.can_go_back && self.shown_frame.is_none() {
+            self.play_while(|record| !is_frame(record));
+            self.playhead.start = self.ahead.as_ref().and_then(frame_time).unwrap_or_default();
         }
     }
 

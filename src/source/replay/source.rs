@@ -10,12 +10,13 @@ use crate::runtime::{Bug, BugReportingClock, Clock, Mailbox, Signal};
 use crate::sample::Machine;
 use crate::source::error::SourceError;
 use crate::source::seekable::{Move, Playhead, Seekable};
-use crate::source::stream::{Delivery, RecordSource};
+use crate::source::stream::{Archive, Delivery, RecordSource};
 
 /// It delivers nothing until it is asked to move, or for all of its records.
 pub struct ReplaySource {
     first_machine: Arc<Machine>,
     clock: Arc<dyn Clock>,
+    archive: Option<Arc<dyn Archive>>,
     queues: Arc<PlayerQueues>,
     bugs: Mailbox<Bug>,
     playhead: Playhead,
@@ -28,6 +29,7 @@ impl ReplaySource {
     pub fn start(
         survey: Survey,
         mut filter: GpuFilter,
+        archive: Option<Arc<dyn Archive>>,
         clock: Arc<dyn Clock>,
         wake: Signal,
     ) -> Result<Self, SourceError> {
@@ -37,6 +39,7 @@ impl ReplaySource {
             first_machine: Arc::new(first_machine),
             queues: Arc::new(PlayerQueues::new(Arc::clone(&clock), wake.clone())),
             bugs: Mailbox::new(wake),
+            archive,
             clock: Arc::clone(&clock),
             playhead: survey.playhead,
             notices: survey.cursor.notices(),
@@ -101,6 +104,10 @@ impl RecordSource for ReplaySource {
 
     fn seekable(&self) -> Option<&dyn Seekable> {
         Some(self)
+    }
+
+    fn archive(&self) -> Option<Arc<dyn Archive>> {
+        self.archive.clone()
     }
 }
 

@@ -50,7 +50,11 @@ pub fn describe_other_screens(page: &mut Document, scene: Scene<'_>) {
 }
 
 fn current_scope(scene: Scene<'_>) -> Scope {
-    if scene.state.versus.is_some() { Scope::Versus } else { Scope::Tab(scene.state.tab) }
+    match scene.state.versus {
+        Some(_) => Scope::Versus,
+        None if scene.state.overview.is_open => Scope::Overview,
+        None => Scope::Tab(scene.state.tab),
+    }
 }
 
 /// The scopes share one heading, which is left out if they have no keys.

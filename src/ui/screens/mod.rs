@@ -8,6 +8,7 @@ mod job;
 mod lab;
 mod links;
 mod memory;
+mod overview;
 mod scene;
 mod sheets;
 mod traffic;

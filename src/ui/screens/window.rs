@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::scene::Scene;
-use super::{chrome, doctor, editor, job, lab, links, memory, sheets, traffic, versus};
+use super::{chrome, doctor, editor, job, lab, links, memory, overview, sheets, traffic, versus};
 use crate::ui::layout::{SMALLEST, centered};
 use crate::ui::state::{Overlay, UiState};
 use crate::ui::tab::Tab;
@@ -48,6 +48,7 @@ impl WindowBody {
 fn draw_screen(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
     match (&scene.state.versus, scene.state.tab) {
         (Some(versus), _) => versus::draw(canvas, area, scene, versus),
+        _ if scene.state.overview.is_open => overview::draw(canvas, area, scene),
         (None, Tab::Traffic) => traffic::draw(canvas, area, scene),
         (None, Tab::Links) => links::draw(canvas, area, scene),
         (None, Tab::Memory) => memory::draw(canvas, area, scene),
@@ -67,8 +68,8 @@ fn draw_overlays(canvas: &mut Canvas<'_>, body: WindowBody, scene: Scene<'_>) {
             body.send_to_background(canvas);
             editor::draw(canvas, body.area, scene, editor);
         }
-        // The process table draws its own filter.
-        Some(Overlay::Filter) | None => {}
+        // The process table draws its own filter, and the replay bar the time that is typed.
+        Some(Overlay::Filter | Overlay::Time(_)) | None => {}
     }
     if let Some(question) = scene.state.questions.front() {
         body.send_to_background(canvas);

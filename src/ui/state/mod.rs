@@ -7,6 +7,7 @@ mod line;
 mod notice;
 pub mod options;
 mod overlay;
+mod overview;
 pub mod presets;
 pub mod processes;
 mod question;
@@ -17,6 +18,7 @@ pub mod versus;
 
 pub use compared::Compared;
 pub use flow_list::flows;
+pub use line::Line;
 pub use notice::{Notice, Tone};
 pub use overlay::{Overlay, Sheet};
 pub use question::Question;

@@ -7,6 +7,7 @@ use super::compared::Compared;
 use super::flow_list::flows;
 use super::notice::Notice;
 use super::overlay::Overlay;
+use super::overview::OverviewView;
 use super::processes::ProcessList;
 use super::question::Question;
 use super::scope::ScopeView;
@@ -43,6 +44,7 @@ pub struct UiState {
     pub tab: Tab,
     /// While the comparison is open, it is shown in place of the tab.
     pub versus: Option<Versus>,
+    pub overview: OverviewView,
     pub overlay: Option<Overlay>,
     /// The first question is being asked, over everything else.
     pub questions: VecDeque<Question>,
@@ -107,9 +109,9 @@ impl UiState {
         self.most_starved().filter(|_| !self.has_chosen_gpu).map(|starved| starved.gpu)
     }
 
-    /// Whether this tab is on screen, which it is not while the comparison is open.
+    /// Whether this tab is on screen, which it is not while the comparison or the overview is open.
     pub fn shows(&self, tab: Tab) -> bool {
-        self.tab == tab && self.versus.is_none()
+        self.tab == tab && self.versus.is_none() && !self.overview.is_open
     }
 
     pub fn selected_flow<'a>(&self, model: &'a Model) -> Option<&'a FlowView> {
@@ -149,6 +151,8 @@ impl UiState {
             Some(Overlay::Sheet(..)) => vec![Scope::Sheet],
             Some(Overlay::Editor(_)) => vec![Scope::Editor],
             Some(Overlay::Filter) => vec![Scope::Filter],
+            Some(Overlay::Time(_)) => vec![Scope::TypedTime],
+            None if self.overview.is_open => vec![Scope::Overview, Scope::Replay, Scope::Screens],
             None if self.versus.is_some() => vec![Scope::Versus, Scope::Screens],
             None => vec![Scope::Tab(self.tab), Scope::of_source(status), Scope::Screens],
         };
@@ -162,6 +166,7 @@ impl UiState {
             _ if !self.questions.is_empty() => {}
             Some(Overlay::Editor(editor)) => editor.type_key(key),
             Some(Overlay::Filter) => _ = self.processes.filter.edit(key),
+            Some(Overlay::Time(line)) => _ = line.edit(key),
             Some(Overlay::Sheet(..)) | None => {}
         }
     }

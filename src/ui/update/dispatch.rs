@@ -6,7 +6,7 @@ use super::context::Update;
 use crate::ui::command::{Command, Playback};
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Scroll, clamped};
-use crate::ui::state::Sheet;
+use crate::ui::state::{Line, Overlay, Sheet};
 use crate::ui::tab::Tab;
 
 impl Update<'_> {
@@ -27,6 +27,9 @@ impl Update<'_> {
             Action::NextTab(by) => return self.show(self.state.tab.cycled(by)),
             Action::Help => self.open(Sheet::Help),
             Action::Notices => self.open(Sheet::Notices),
+            Action::ToggleOverview => self.state.overview.is_open ^= true,
+            Action::AskForTime => self.state.overlay = Some(Overlay::Time(Line::default())),
+            Action::Zoom(_) if self.state.overview.is_open => return self.on_overview(action),
             Action::Zoom(_) if self.state.shows(Tab::Job) => self.on_job(action)?,
             Action::Zoom(by) => self.state.zoom(by, model),
             Action::Pause => return Some(Command::TogglePause),
@@ -37,6 +40,9 @@ impl Update<'_> {
             Action::ShowJobOn(gpu) => {
                 self.state.choose_gpu(self.index_of(gpu)?);
                 return self.show(Tab::Job);
+            }
+            _ if self.state.overview.is_open => {
+                return playback(action).map(Command::Play).or_else(|| self.on_overview(action));
             }
             // Each of these ignores the actions that belong to the others.
             _ => {
@@ -57,6 +63,7 @@ impl Update<'_> {
             self.state.gpu = index;
         }
         self.state.tab = tab;
+        self.state.overview.is_open = false;
         self.state.scroll = Scroll::default();
         self.leave_versus()
     }
@@ -72,6 +79,9 @@ fn playback(action: Action) -> Option<Playback> {
         Action::Speed(_) => Playback::Faster,
         Action::Jump(share) => Playback::Jump(share),
         Action::NextEvent => Playback::NextEvent,
+        Action::NextMark(..0) => Playback::PreviousMark,
+        Action::NextMark(_) => Playback::NextMark,
+        Action::GoTo(moment) => Playback::To(moment),
         _ => return None,
     })
 }

@@ -4,6 +4,7 @@ mod context;
 mod dispatch;
 mod loads;
 mod modal;
+mod overview;
 mod tabs;
 
 pub use context::Update;

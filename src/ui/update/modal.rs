@@ -42,6 +42,10 @@ impl Update<'_> {
                 self.state.flow = 0;
                 return Some(Command::Start(work));
             }
+            (Overlay::Time(line), Action::Accept) => {
+                let text = line.text();
+                return self.go_to_typed_time(&text);
+            }
             (Overlay::Editor(editor), _) => move_in_editor(editor, action, machine),
             _ => {}
         }

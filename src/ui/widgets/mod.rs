@@ -14,8 +14,8 @@ mod table;
 
 pub use canvas::{Canvas, ClickTarget, KeyHint};
 pub use document::Document;
-pub use history_chart::HistoryChart;
+pub use history_chart::{HistoryChart, write_ticks};
 pub use labelled_chart::{ChartSeries, LabelledChart};
 pub use pen::Pen;
-pub use scales::{Sides, TimeScale, ValueScale};
+pub use scales::{Sides, TimeScale, TimeTick, ValueScale};
 pub use table::{Column, Table};

@@ -81,6 +81,14 @@ impl Desk {
         self
     }
 
+    /// Quits the dashboard, which finishes its recording, and starts another that plays it.
+    pub fn close_and_replay(&mut self, path: &Path) -> &mut Self {
+        let idle =
+            Controller::new(COLOR, Settings::default(), Arc::clone(&self.clock), &self.signal);
+        std::mem::replace(&mut self.controller, idle).close().expect("a whole recording");
+        self.replay(path)
+    }
+
     pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
         self.window = Rect::new(0, 0, width, height);
         self

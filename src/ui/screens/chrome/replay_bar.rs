@@ -5,15 +5,19 @@ use ratatui::layout::Rect;
 use crate::ui::keymap::{self, Action};
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
+use crate::ui::state::{Line, Overlay};
 use crate::ui::theme::Role;
 use crate::ui::view::ReplayStatus;
-use crate::ui::widgets::Canvas;
+use crate::ui::widgets::{Canvas, Pen};
 use crate::ui::words;
 use crate::units::counted;
 
 const STATE_WIDTH: u16 = 15;
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, replay: &ReplayStatus) {
+    if let Some(Overlay::Time(typed)) = &scene.state.overlay {
+        return draw_typed_time(&mut canvas.row(area, 0), typed, scene);
+    }
     let now = scene.model.now();
     let played = now.since(replay.start);
     let length = replay.end.since(replay.start);
@@ -36,6 +40,15 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, replay: &Repl
     let track = pen.rest();
     pen.meter(played.as_secs_f64() / length.as_secs_f64().max(1e-9), Role::Key);
     jump_on_click(canvas, track);
+}
+
+fn draw_typed_time(pen: &mut Pen<'_>, typed: &Line, scene: Scene<'_>) {
+    pen.text(" Go to ", Role::Key.bold());
+    pen.text(&typed.before_cursor(pen.room().saturating_sub(1).into()), Role::Text);
+    pen.text(&typed.under_cursor().unwrap_or(' ').to_string(), Role::Key.reversed());
+    pen.text(&typed.after_cursor(), Role::Text);
+    let example = scene.local_time(scene.model.now(), "%H:%M or %Y-%m-%d %H:%M (%Z)");
+    pen.caption(&format!("{example}, or 90m from the start"), Role::Muted);
 }
 
 /// Makes each cell of the track a place to jump to, from the recording's start to its end.

@@ -12,6 +12,7 @@ use crate::units::{Bytes, Rate, figure};
 const ONE_PERCENT: f64 = 0.01;
 const LEAST_CLOCK_REACH_MHZ: f64 = 1000.0;
 
+#[derive(Clone, Copy)]
 pub struct ComparedLook {
     pub name: &'static str,
     pub unit: &'static str,
@@ -62,6 +63,11 @@ impl ComparedLook {
     fn of_traffic(name: &'static str, wire: WireKind, role: Role) -> Self {
         let least_reach = channels::least_reach(wire).in_gb();
         Self { name, unit: "GB/s", role, unit_size: Rate::gb(1.0).0, least_reach, is_whole: false }
+    }
+
+    /// Converts a value of the history to `unit`.
+    pub fn in_unit(self, value: f64) -> f64 {
+        value / self.unit_size
     }
 
     pub fn figure(&self, value: f64) -> String {

@@ -4,7 +4,7 @@
 pub mod channels;
 pub mod chart_grid;
 pub mod charts;
-mod compared_look;
+pub mod compared_look;
 pub mod gpus;
 pub mod loads;
 mod odd_ones;
