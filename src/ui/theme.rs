@@ -79,17 +79,12 @@ impl Palette {
         Self { deepest, brightest, basic }
     }
 
-    /// The red, green and blue of a shade, each from 0 to 255.
-    fn channels(&self, shade: u8) -> [f64; 3] {
-        let share = f64::from(shade) / f64::from(BRIGHTEST);
-        std::array::from_fn(|channel| {
-            f64::from(self.deepest[channel]) * (1.0 - share)
-                + f64::from(self.brightest[channel]) * share
-        })
+    fn channels(&self, shade: u8) -> Rgb {
+        std::array::from_fn(|channel| blend(self.deepest[channel], self.brightest[channel], shade))
     }
 
     fn true_color(&self, shade: u8) -> Color {
-        let [red, green, blue] = self.channels(shade).map(whole);
+        let [red, green, blue] = self.channels(shade);
         Color::Rgb(red, green, blue)
     }
 
@@ -101,8 +96,15 @@ impl Palette {
 }
 
 /// The levels of the cube are 0, then 95 and up in steps of 40.
-fn cube_level(channel: f64) -> u8 {
-    whole::<u8>((channel - 55.0) / 40.0).max(u8::from(channel > 47.0))
+fn cube_level(channel: u8) -> u8 {
+    (channel.saturating_sub(35) / 40).max(u8::from(channel > 47))
+}
+
+/// It rounds in whole numbers, because every piece of text on the screen needs its colour.
+fn blend(deepest: u8, brightest: u8, shade: u8) -> u8 {
+    let (steps, shade) = (u16::from(BRIGHTEST), u16::from(shade));
+    let sum = u16::from(deepest) * (steps - shade) + u16::from(brightest) * shade;
+    u8::try_from((sum + steps / 2) / steps).unwrap_or(u8::MAX)
 }
 
 impl Role {

@@ -54,14 +54,33 @@ impl ChartColumns {
         first..=last
     }
 
-    pub fn overlap(&self, period: HistoryPeriod, slot: u64) -> Duration {
+    /// The overlap is in the unit of [`Moment`], since it only serves as a weight.
+    pub fn overlap(&self, period: HistoryPeriod, slot: u64) -> u64 {
         let slot_start = Moment(slot * self.slot_width);
         let slot_end = Moment((slot + 1).saturating_mul(self.slot_width));
-        period.end.min(slot_end).since(period.start.max(slot_start))
+        period.end.min(slot_end).0.saturating_sub(period.start.max(slot_start).0)
     }
 
     fn oldest_slot(&self) -> u64 {
         (self.newest_slot + 1).saturating_sub(self.count as u64)
+    }
+}
+
+/// The weighted mean of the values in one column. The default is a gap.
+#[derive(Clone, Copy, Default)]
+pub struct ColumnMean {
+    weighted_sum: f64,
+    weight: u64,
+}
+
+impl ColumnMean {
+    pub fn add(&mut self, value: f64, weight: u64) {
+        self.weighted_sum += value * weight as f64;
+        self.weight = self.weight.saturating_add(weight);
+    }
+
+    pub fn value(self) -> Option<f64> {
+        (self.weight > 0).then(|| self.weighted_sum / self.weight as f64)
     }
 }
 

@@ -16,7 +16,7 @@ pub use grid::HistoryGrid;
 pub use mean::SeriesSummary;
 pub use series::Series;
 
-use self::columns::ChartColumns;
+use self::columns::{ChartColumns, ColumnMean};
 use self::mean::WeightedMean;
 use super::account::{Account, MemoryHolder};
 use super::channel::Channel;
@@ -124,16 +124,16 @@ impl History {
         count: usize,
     ) -> Vec<Option<f64>> {
         let chart = ChartColumns::new(end, span, count);
-        let mut columns = vec![WeightedMean::default(); count];
+        let mut columns = vec![ColumnMean::default(); count];
         for HistoryPoint { period, mean } in self.points_since(series, chart.start()) {
             let Some(value) = mean.value() else { continue };
             for slot in chart.slots_in(period) {
                 if let Some(column) = chart.column_of(slot) {
-                    columns[column].merge(WeightedMean::of(value, chart.overlap(period, slot)));
+                    columns[column].add(value, chart.overlap(period, slot));
                 }
             }
         }
-        columns.into_iter().map(WeightedMean::value).collect()
+        columns.into_iter().map(ColumnMean::value).collect()
     }
 
     /// Which of `count` columns holds `moment`, in the chart that [`History::columns`] gives.

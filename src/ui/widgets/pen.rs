@@ -10,6 +10,10 @@ use crate::ui::theme::{Glyphs, Ink, Role, Theme, to_ascii};
 use crate::ui::words::Phrase;
 use crate::units::{narrow, whole};
 
+/// A shorter meter has one colour. It would change shade at every cell, and a table of such meters
+/// would be most of the dashboard's output.
+const SHORTEST_GRADIENT: u16 = 10;
+
 pub struct Pen<'a> {
     buffer: &'a mut Buffer,
     theme: Theme,
@@ -105,7 +109,8 @@ impl<'a> Pen<'a> {
     }
 
     fn clipped(&mut self, text: &str, ink: Ink) -> &mut Self {
-        if text.is_ascii() || self.theme.glyphs == Glyphs::Ascii || self.room() == 0 {
+        let is_plain = text.is_ascii() || text.chars().all(fills_one_cell);
+        if is_plain || self.theme.glyphs == Glyphs::Ascii || self.room() == 0 {
             return self.glyphs(text.chars(), ink);
         }
         let style = Style::reset().fg(self.theme.color(ink)).add_modifier(ink.modifier);
@@ -156,6 +161,12 @@ impl<'a> Pen<'a> {
 
     /// Writes `count` full cells and a tip in ever brighter shades, and then the track.
     fn gradient(&mut self, full: char, count: u16, tip: Option<char>, role: Role) -> &mut Self {
+        if self.room() < SHORTEST_GRADIENT {
+            return self
+                .repeat(full, count, role)
+                .glyphs(tip.into_iter(), role)
+                .fill('·', Role::Faint);
+        }
         let width = f64::from(self.room());
         for (cell, glyph) in (1..).zip(std::iter::repeat_n(full, count.into()).chain(tip)) {
             self.repeat(glyph, 1, role.shade(f64::from(cell) / width));
@@ -171,4 +182,9 @@ impl<'a> Pen<'a> {
         self.last(narrow(newest.len())).glyphs(bars, role);
         self
     }
+}
+
+/// These are the dashboard's own signs. Text that has no others need not be cut into graphemes.
+fn fills_one_cell(character: char) -> bool {
+    matches!(character, ' '..='~' | '°' | '·' | '–' | '…' | '←'..='↓' | '─'..='▼' | '✓' | '✗')
 }

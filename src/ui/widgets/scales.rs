@@ -63,7 +63,11 @@ impl ValueScale {
     fn with_at_most(most_ticks: u16, reach: Sides<f64>, rows: u16) -> Option<Self> {
         let furthest = Some(reach.above.max(reach.below)).filter(|reach| *reach > 0.0)?;
         let least_spacing = rows.div_ceil(most_ticks).max(1);
-        let scales = round_numbers(furthest / 20.0, &ROUND_VALUES).flat_map(|tick| {
+        // A finer tick would need more rows than there are, and a coarser one would only waste them.
+        let ticks = round_numbers(furthest / 20.0, &ROUND_VALUES)
+            .skip_while(|tick| tick * f64::from(rows / least_spacing + 1) < furthest)
+            .take_while(|tick| *tick <= furthest * 10.0);
+        let scales = ticks.flat_map(|tick| {
             (least_spacing..=least_spacing * 2 + 1).map(move |apart| Self::new(tick, apart, reach))
         });
         let mut finest = scales

@@ -100,3 +100,12 @@ fn names_keep_what_tells_cards_apart() {
     Desk::at("h100-nvl").shows("▸0 H100 NVL ");
     Desk::at("hgx-h100").shows("▸0 H100  ");
 }
+
+#[test]
+fn a_gpu_that_only_a_trace_could_judge_is_listed_as_not_traced() {
+    let machine = "base = 'dgx1-v100'\nbackground = false\n[[job]]\ngpus = [3]\nmemory = '2GiB'
+utilization = 35\ntraffic = [{ from = 'host', to = 'gpu3', rate = '3GB/s' }]";
+    let mut desk = Desk::at(machine);
+    desk.resize(120, 35).wait(3.0).keys("↑6").wait(6.0);
+    assert!(line_with(&mut desk, "3 V100").contains("not traced"), "{}", desk.screen());
+}

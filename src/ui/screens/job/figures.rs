@@ -8,6 +8,7 @@ use crate::model::{Channel, LinkDirection};
 use crate::sample::{Missing, Reading, TrafficSource};
 use crate::ui::layout::Cut;
 use crate::ui::screens::traffic::channels;
+use crate::ui::screens::traffic::gpus::meter_after_figure;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Pen};
 use crate::ui::words::{self, Phrase, Qualifier, phrase};
@@ -102,15 +103,19 @@ impl Share {
         Self { name, value, sign: channels::mark(channel), note, role: channels::role(channel) }
     }
 
-    /// Writes the meter and its figure.
-    pub fn write_meter(&self, pen: &mut Pen<'_>) {
-        match self.value {
-            Err(why) => _ = pen.say_right(&words::missing(why)),
-            Ok(share) => {
-                let ink = if share < NEGLIGIBLE { Role::Muted.into() } else { Role::Text.bold() };
-                pen.last(FIGURE_WIDTH).right(&format!("{}{}", self.sign, percent(share)), ink);
-                pen.meter(share, self.role);
-            }
+    fn figure(&self) -> Phrase {
+        self.value.map_or_else(words::missing, |share| {
+            let ink = if share < NEGLIGIBLE { Role::Muted.into() } else { Role::Text.bold() };
+            phrase(format!("{}{}", self.sign, percent(share)), ink)
+        })
+    }
+
+    /// In a table the figure stands before its meter, as those of the other columns do.
+    pub fn write_cell(&self, pen: &mut Pen<'_>) {
+        let Phrase { text, ink } = self.figure();
+        pen.text(&format!("{text:>width$}", width = FIGURE_WIDTH.into()), ink);
+        if let Ok(share) = self.value {
+            meter_after_figure(pen, share, self.role);
         }
     }
 
@@ -119,7 +124,11 @@ impl Share {
             pen.last(NOTE_WIDTH).skip(1).text(&self.note, Role::Muted);
         }
         pen.field(NAME_WIDTH).text(self.name, self.role);
-        self.write_meter(pen);
+        let figure_width = if self.value.is_ok() { FIGURE_WIDTH } else { pen.room() };
+        pen.last(figure_width).say_right(&self.figure());
+        if let Ok(share) = self.value {
+            pen.meter(share, self.role);
+        }
     }
 }
 

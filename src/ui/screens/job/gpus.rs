@@ -45,7 +45,7 @@ fn columns(scene: Scene<'_>) -> Vec<JobColumn<'_>> {
 }
 
 fn share_column<'a>(title: &str, share_of: fn(&ShownJob<'_>) -> Share) -> JobColumn<'a> {
-    JobColumn::new(title, NARROWEST_METER, move |pen, row| share_of(row).write_meter(pen))
+    JobColumn::new(title, NARROWEST_METER, move |pen, row| share_of(row).write_cell(pen))
         .up_to(WIDEST_METER)
 }
 

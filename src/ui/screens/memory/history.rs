@@ -9,7 +9,7 @@ use super::swatches;
 use crate::model::{MemoryHolder, Series};
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
-use crate::ui::theme::Role;
+use crate::ui::theme::{Glyphs, Role};
 use crate::ui::widgets::chart::{self, Grows};
 use crate::ui::widgets::{Canvas, HistoryChart, ValueScale, history_chart};
 use crate::ui::words;
@@ -26,6 +26,11 @@ struct MemoryStack {
     is_gap: bool,
 }
 
+struct StackCell {
+    glyph: char,
+    role: Role,
+}
+
 impl MemoryStack {
     /// `layers` holds each layer's mean size in bytes.
     fn of(layers: [Option<f64>; LAYERS.len()]) -> Self {
@@ -39,6 +44,19 @@ impl MemoryStack {
 
     fn height(&self) -> f64 {
         self.upper_edges[LAYERS.len() - 1]
+    }
+
+    /// Whatever was measured leaves a mark at the lowest level.
+    fn cell(&self, floor: f64, gib_per_row: f64, level: u16, glyphs: Glyphs) -> StackCell {
+        if self.is_gap || (level > 0 && self.height() <= floor) {
+            return StackCell { glyph: ' ', role: Role::Text };
+        }
+        let swatch = swatches::of(self.holder_between(floor, floor + gib_per_row));
+        let glyph = match whole::<u8>((self.height() - floor) / gib_per_row * 8.0) {
+            8.. => swatch.glyph,
+            eighths => chart::rising(eighths.max((level == 0).into()), glyphs),
+        };
+        StackCell { glyph, role: swatch.role }
     }
 
     /// A cell shows only one layer, so it takes the one in the middle of its filled part.
@@ -60,10 +78,11 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let axis = inside.cut_bottom(1);
     let (plot, span) = (HistoryChart::plot_area(inside), scene.state.span(scene.model));
     let stacks = stacks(scene, span, plot.width.into());
-    let peak = stacks.iter().map(MemoryStack::height).fold(LEAST_TOP_GIB, f64::max);
-    if let Some(scale) = ValueScale::one_sided(peak, plot.height) {
+    let highest = stacks.iter().map(MemoryStack::height).fold(0.0, f64::max);
+    if let Some(scale) = ValueScale::one_sided(highest.max(LEAST_TOP_GIB), plot.height) {
         history_chart::draw_value_axis(canvas, inside, scale, Grows::Up);
-        for level in 0..plot.height {
+        let filled_rows: u16 = whole(highest / scale.value_at(1) + 1.0);
+        for level in 0..plot.height.min(filled_rows) {
             draw_level(canvas, plot, &stacks, scale.value_at(1), level);
         }
     }
@@ -92,15 +111,10 @@ fn draw_level(
     let floor = (f64::from(level) + 0.5) * gib_per_row;
     let brightness = f64::from(level + 1) / f64::from(area.height);
     let glyphs = canvas.theme.glyphs;
+    let cells: Vec<StackCell> =
+        stacks.iter().map(|stack| stack.cell(floor, gib_per_row, level, glyphs)).collect();
     let mut pen = canvas.row(area, area.height - 1 - level);
-    for stack in stacks {
-        let eighths: u8 = whole((stack.height() - floor) / gib_per_row * 8.0);
-        let swatch = swatches::of(stack.holder_between(floor, floor + gib_per_row));
-        let ink = swatch.role.shade(brightness);
-        match eighths {
-            0 if level > 0 || stack.is_gap => pen.skip(1),
-            8.. => pen.repeat(swatch.glyph, 1, ink),
-            _ => pen.repeat(chart::rising(eighths.max(1), glyphs), 1, ink),
-        };
+    for run in cells.chunk_by(|one, next| one.role == next.role) {
+        pen.glyphs(run.iter().map(|cell| cell.glyph), run[0].role.shade(brightness));
     }
 }

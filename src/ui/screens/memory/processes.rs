@@ -57,13 +57,10 @@ fn write_order_and_filter(pen: &mut Pen<'_>, scene: Scene<'_>) {
 /// Draws the processes, for the Traffic tab.
 pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let mut rows = ProcessList::default().rows(scene.model, None);
-    // Sizes swing with every step, so an order by size would never stand still. Only where some
-    // rows are left out does it matter more that the selected GPU's largest are among the rest.
-    if framed(rows.len()) <= panel.height {
-        rows.sort_by_key(Row::key);
-    } else {
-        rows.sort_by_key(|row| row.gpu.id() != scene.gpu.id());
-    }
+    // Sizes swing with every step, so the rows stand still only if they go by GPU first. Where some
+    // are left out, the selected GPU's are not among those.
+    let is_cut = framed(rows.len()) > panel.height;
+    rows.sort_by_key(|row| (is_cut && row.gpu.id() != scene.gpu.id(), row.gpu.id()));
     let table = Table::new(canvas, panel, columns(scene.model, &rows));
     if rows.is_empty() {
         table.remark(canvas, &why_none(scene));

@@ -253,7 +253,7 @@ pub fn meter(
     }
 }
 
-fn meter_after_figure(pen: &mut Pen<'_>, share: f64, role: Role) {
+pub fn meter_after_figure(pen: &mut Pen<'_>, share: f64, role: Role) {
     pen.skip((pen.room() > LEAST_SPACED_METER).into()).meter(share, role);
 }
 

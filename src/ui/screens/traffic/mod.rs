@@ -31,20 +31,21 @@ const ROWS_BELOW_HEAT_MAP: u16 = 24;
 const GPUS_IN_A_COLUMN: usize = 8;
 /// The processes get only the rows that leave this many to the strips and the charts.
 const ROWS_KEPT_FOR_HISTORY: u16 = 10;
-const LEAST_EVENTS_HEIGHT: u16 = 6;
+const LEAST_EVENTS_HEIGHT: u16 = 8;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if !scene.model.has_frame() {
         return gpus::names(canvas, area.cut_top(framed(scene.model.gpus.len())), scene);
     }
-    let has_spare_row = area.height >= TALL || scene.state.most_starved().is_none();
+    let is_crowded = scene.state.most_starved().is_some() || !flows(scene.model).is_empty();
+    let has_spare_row = area.height >= TALL || !is_crowded;
     worst_finding::draw(canvas, &mut area, scene, 1 + u16::from(has_spare_row));
     starved::draw(canvas, &mut area, scene);
 
     let loads_height = height_for_loads(area, scene);
     draw_gpus(canvas, &mut area, scene, loads_height);
-    let spare = area.height.saturating_sub(loads_height + ROWS_KEPT_FOR_HISTORY);
-    let briefs_height = height_for_briefs(area.width, scene, spare);
+    let shared_rows = area.height.saturating_sub(loads_height);
+    let briefs_height = height_for_briefs(area.width, scene, shared_rows);
     draw_briefs(canvas, area.cut_bottom(briefs_height), scene);
     loads::draw(canvas, area.cut_bottom(loads_height), scene);
     draw_history(canvas, area, scene);
@@ -80,7 +81,8 @@ fn draw_gpus(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>, loads_h
 }
 
 /// Every process gets a row, as long as the history keeps half of the rows that the two share.
-fn height_for_briefs(width: u16, scene: Scene<'_>, spare: u16) -> u16 {
+fn height_for_briefs(width: u16, scene: Scene<'_>, shared_rows: u16) -> u16 {
+    let spare = shared_rows.saturating_sub(ROWS_KEPT_FOR_HISTORY);
     let processes: usize =
         scene.model.gpus.iter().map(|gpu| gpu.frame.listed_processes().len()).sum();
     let least = match (width >= WIDE, processes) {
@@ -88,7 +90,11 @@ fn height_for_briefs(width: u16, scene: Scene<'_>, spare: u16) -> u16 {
         (false, 0) => return 0,
         (false, _) => framed(1),
     };
-    let most = spare.min(u16::midpoint(spare, ROWS_KEPT_FOR_HISTORY));
+    let beside_one_column_of_strips = shared_rows.saturating_sub(framed(scene.model.gpus.len()));
+    let mut most = spare.min(shared_rows / 2);
+    if beside_one_column_of_strips >= framed(GPUS_IN_A_COLUMN) {
+        most = most.min(beside_one_column_of_strips);
+    }
     if spare < least { 0 } else { framed(processes).min(most).max(least) }
 }
 

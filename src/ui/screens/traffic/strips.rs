@@ -45,9 +45,22 @@ impl StripGrid {
     fn places(self, inside: Rect) -> impl Iterator<Item = Rect> {
         let width = inside.width / narrow::<u16>(self.columns);
         side_by_side(inside, self.columns).flat_map(move |column| {
-            let mut column = Rect { width, ..column };
-            (0..self.strips_in_a_column).map(move |_| column.cut_top(self.rows_in_a_strip))
+            (0..narrow(self.strips_in_a_column)).map(move |position| Rect {
+                y: column.y + self.rows_above(position, column.height),
+                width,
+                height: self.rows_in_a_strip,
+                ..column
+            })
         })
+    }
+
+    /// Rows that are left over go between the strips, once there are enough for most of the gaps.
+    fn rows_above(self, position: u16, column_height: u16) -> u16 {
+        let strips: u16 = narrow(self.strips_in_a_column);
+        let left_over = column_height.saturating_sub(strips * self.rows_in_a_strip);
+        let gaps =
+            if left_over * 2 > strips { position * left_over / (strips - 1).max(1) } else { 0 };
+        position * self.rows_in_a_strip + gaps
     }
 }
 
