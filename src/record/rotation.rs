@@ -22,12 +22,17 @@ use crate::units::{Bytes, Moment};
 /// A file with a single frame has no span, and yet the next one must sort after it.
 const LEAST_SPAN: Duration = Duration::from_millis(1);
 
+/// The seconds before a node crashes matter most, and the kernel by itself may hold them in memory
+/// for half a minute.
+const SYNC_EVERY: Duration = Duration::from_secs(5);
+
 /// The file that is being written.
 struct CurrentFile {
     writer: FittingWriter<Arc<File>>,
     file: Arc<File>,
     stamp: FileStamp,
     began: Moment,
+    synced: Moment,
     size: Bytes,
 }
 
@@ -106,7 +111,8 @@ impl RotatingWriter {
         let mut writer = FittingWriter::new(Arc::clone(&file))?;
         file.write_all(&stamp.encode()?)?;
         writer.write(&Record::Machine(machine))?;
-        let empty = CurrentFile { writer, file, stamp, began: self.latest, size: Bytes::ZERO };
+        let (began, size) = (self.latest, Bytes::ZERO);
+        let empty = CurrentFile { writer, file, stamp, began, synced: began, size };
         let begun = empty.with(record)?;
         new_file.keep();
         Ok(begun)
@@ -142,6 +148,10 @@ impl CurrentFile {
     fn with(mut self, record: &Record) -> io::Result<(Self, Option<Omission>)> {
         let omission = self.writer.write(record)?;
         self.size = Bytes(self.file.metadata()?.len());
+        if let Some(at) = record.at().filter(|at| at.since(self.synced) >= SYNC_EVERY) {
+            self.file.sync_data()?;
+            self.synced = at;
+        }
         Ok((self, omission))
     }
 }

@@ -116,7 +116,9 @@ fn a_second_recorder_is_refused_and_one_that_never_starts_deletes_nothing() {
     let first = Recorder::provisional(&target(folder.path(), "1s")).unwrap();
     let refusal = Recorder::create(&target(folder.path(), "1h")).err().unwrap();
     assert!(refusal.to_string().contains("another gpulinktop"), "{refusal}");
-    run_on_day(1, 10).iter().for_each(|record| first.write(record));
+    for record in &run_on_day(1, 10) {
+        first.write(record);
+    }
     first.finish().unwrap();
     assert_eq!(frame_times(folder.path()).len(), 20);
 }

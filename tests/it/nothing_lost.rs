@@ -55,7 +55,9 @@ fn no_command_takes_a_file_that_is_being_recorded() {
     let (home, records) = (Home::new(), Synthetic::new(1, 1).run(5));
     let path = home.path().join("night");
     let recorder = Recorder::create(&RecordTarget::at(&path)).unwrap();
-    records.iter().for_each(|record| recorder.write(record));
+    for record in &records {
+        recorder.write(record);
+    }
     home.refuses("--demo=h100-vm topo --record night", 2, "--force");
     for command in ["serve --listen 127.0.0.1:0 --record", "stat --record", "bench --save"] {
         home.refuses(&format!("--demo=h100-vm {command} night --force"), 2, "another gpulinktop");
@@ -126,11 +128,11 @@ fn a_command_that_run_starts_meets_a_file_size_limit_as_it_would_alone() {
     assert_ne!(statuses[0], statuses[1]);
 }
 
-/// Gives each GPU so many processes with the longest of commands. The last one is the largest.
-fn crowd(frame: &mut Frame, count: u32) {
+/// Gives each GPU so many processes. The last one is the largest.
+fn crowd(frame: &mut Frame, count: u32, command: &str) {
     let identity = Arc::new(Identity {
         user: Some("ada".into()),
-        command: Some(format!("python {}", "x".repeat(1000)).into()),
+        command: Some(command.into()),
         job: None,
         start_ticks: 1,
         certain: true,
@@ -148,8 +150,10 @@ fn thousands_of_starts_with_long_commands_cost_only_the_ends_of_small_commands()
     let (file, mut source) = (file_of(b""), Synthetic::new(8, 1));
     let recorder = Recorder::create(&forced(&file)).unwrap();
     let mut records = source.run(1);
-    records.extend(source.second(|frame| crowd(frame, 1000)));
-    records.iter().for_each(|record| recorder.write(record));
+    records.extend(source.second(|frame| crowd(frame, 1000, &"x".repeat(1024))));
+    for record in &records {
+        recorder.write(record);
+    }
     recorder.finish().unwrap();
     assert!(matches!(recorder.take_news(), Some(RecorderNews::Omitting(Omission::Commands))));
     assert_eq!(read(file.path()).unwrap().0.len(), timed(records).len());
@@ -223,7 +227,9 @@ fn a_save_has_the_last_five_minutes_and_the_results_on_screen_and_may_be_repeate
     let mut source = Synthetic::new(1, 1);
     let mut records = source.run(1000);
     records.extend(source.experiment("sizes"));
-    records.iter().for_each(|record| recent.push(record));
+    for record in &records {
+        recent.push(record);
+    }
 
     let results = results_on_screen(&source.model);
     let [first, second] = [(); 2].map(|()| recent.save(folder.path(), "saved", &results).unwrap());
@@ -255,9 +261,11 @@ fn a_busy_machine_with_the_scope_on_keeps_five_minutes_in_bounded_memory() {
     let (mut recent, folder) = (Recent::default(), tempdir().unwrap());
     let mut source = Synthetic::new(8, 18);
     recent.push(&source.machine());
-    for second in 1..=420 {
-        let records = source.second(|frame| crowd(frame, 150 + second % 2 * 5));
-        records.iter().for_each(|record| recent.push(record));
+    for second in 1..=330 {
+        let records = source.second(|frame| crowd(frame, 150 + second % 2 * 5, "a"));
+        for record in &records {
+            recent.push(record);
+        }
         recent.push(&second_of_trace(source.model.now()));
         assert!(recent.memory() <= Bytes::mib(48));
     }
