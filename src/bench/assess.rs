@@ -131,13 +131,14 @@ impl Assessor<'_> {
         let rate = timing.and_then(|timing| self.rate(&flow, timing, sent));
         let spread = timing.map(|timing| timing.spread);
         let proof = self.span.proof(self.machine, sent);
+        let job_present = self.span.frames_of(&flow).any(|frame| self.has_other_job(frame));
         let judgement = self.judge(&Observation {
             flow: &flow,
             rate,
             proof,
             spread,
             concurrent_flows: &self.span.sent,
-            job_present: self.span.frames_of(&flow).any(|frame| self.has_other_job(frame)),
+            job_present,
         });
         let link = self.span.pcie_link_of(&flow);
         Measurement {
@@ -149,6 +150,7 @@ impl Assessor<'_> {
             proof,
             judgement,
             link,
+            beside_job: job_present,
             ..Measurement::of(
                 self.run.now(),
                 self.experiment.clone(),

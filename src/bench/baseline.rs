@@ -4,19 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::stats::{LEAST_NOISE_IN_RATES, MOST_NOISE};
 use crate::sample::{ExperimentName, GpuId, Measurement, Place, Text};
 use crate::textfile::{TextFileError, read_text};
 use crate::units::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes::mib(64);
 const SCHEMA: u32 = 1;
-/// Runs differ by more than the samples within one do, so this much is always taken for noise.
-const LEAST_NOISE_IN_RATES: f64 = 0.1;
 /// Times of a few microseconds also depend on the state of the CPU.
 const LEAST_NOISE_IN_TIMES: f64 = 0.3;
-const MOST_NOISE: f64 = 0.5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BaselineError {
@@ -38,7 +37,44 @@ struct Versioned {
 pub struct Baseline {
     #[serde(default)]
     pub simulated: bool,
+    #[serde(flatten)]
+    origin: BaselineOrigin,
     results: Vec<Entry>,
+}
+
+/// Where and when a baseline was made. The first release saved none of this.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct BaselineOrigin {
+    pub host: BaselineHost,
+    pub time: Option<Timestamp>,
+    pub version: Option<Text>,
+    pub interrupted: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct BaselineHost {
+    pub name: Option<Text>,
+}
+
+/// How a run compares with a baseline.
+#[derive(Clone, Debug, Default)]
+pub struct BaselineComparison {
+    pub origin: BaselineOrigin,
+    /// There is one for each result that the baseline has a figure for too.
+    pub changes: Vec<Change>,
+    /// These results have a figure, and the baseline has none to hold it against.
+    pub unmatched: Vec<Arc<Measurement>>,
+}
+
+impl BaselineComparison {
+    pub fn drops(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.dropped)
+    }
+
+    pub fn change_of(&self, result: &Measurement) -> Option<&Change> {
+        self.changes.iter().find(|change| std::ptr::eq(change.result.as_ref(), result))
+    }
 }
 
 /// One saved result.
@@ -81,9 +117,19 @@ impl Baseline {
         serde_json::from_str(text).map_err(BaselineError::Malformed)
     }
 
-    /// A change for each result that the baseline has a figure for too.
-    pub fn compare(&self, results: &[Arc<Measurement>]) -> Vec<Change> {
-        results.iter().filter_map(|result| self.entry_for(result)?.change_to(result)).collect()
+    pub fn compare(&self, results: &[Arc<Measurement>]) -> BaselineComparison {
+        let mut comparison =
+            BaselineComparison { origin: self.origin.clone(), ..BaselineComparison::default() };
+        for result in results {
+            match self.entry_for(result).and_then(|entry| entry.change_to(result)) {
+                Some(change) => comparison.changes.push(change),
+                None if result.seconds_per_op.is_some() => {
+                    comparison.unmatched.push(Arc::clone(result));
+                }
+                None => {}
+            }
+        }
+        comparison
     }
 
     /// The GPUs that it has figures for in these experiments, and that `results` do not touch.

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use super::case::{Case, PoolThreshold};
 use super::selection::{RateExtremes, ResultSelection};
+use super::siblings::SiblingComparison;
 use crate::model::facts::LinksDown;
 use crate::model::topology;
 use crate::sample::{
-    Experiment, Failure, FailureKind, Machine, Measurement, PeerAccess, Place, Route, Verdict,
+    Experiment, Failure, FailureKind, Judgement, Machine, Measurement, PeerAccess, Place, Route,
+    Verdict,
 };
 use crate::spec::{Engine, HostMemory};
-use crate::units::{Bytes, Rate, counted, ranges, short_time};
+use crate::units::{Bytes, Rate, counted, percent, ranges, short_time};
 
 /// All pairs are said to be alike when the slowest reaches more than this share of the fastest.
 const PAIRS_ALIKE: f64 = 0.95;
@@ -30,7 +32,7 @@ pub fn experiment(
     results: &[Arc<Measurement>],
     was_stopped: bool,
 ) -> String {
-    summary_or_failure(results, was_stopped, |all| match experiment {
+    let sentence = summary_or_failure(results, was_stopped, |all| match experiment {
         Experiment::Quick => quick(all),
         Experiment::Matrix => Some(with_links_down(matrix(all)?, all, machine)),
         Experiment::Route => Some(with_links_down(route(all, machine)?, all, machine)),
@@ -43,7 +45,22 @@ pub fn experiment(
         Experiment::Contention => contention(all),
         Experiment::Pool => pool(all),
         Experiment::Latency => latency(all),
-    })
+    });
+    with_slowest_sibling(sentence, results, machine)
+}
+
+/// Names the GPU or pair that is furthest below its like, since the verdicts may all be normal.
+fn with_slowest_sibling(
+    sentence: String,
+    results: &[Arc<Measurement>],
+    machine: &Machine,
+) -> String {
+    let results: Vec<&Measurement> = results.iter().map(Arc::as_ref).collect();
+    let comparison = SiblingComparison::of(machine, &results);
+    match comparison.worst_of_each().first() {
+        Some(worst) => format!("{sentence} Note that {}.", worst.in_brief()),
+        None => sentence,
+    }
 }
 
 pub fn own_loads(results: &[Arc<Measurement>], was_stopped: bool) -> String {
@@ -88,12 +105,19 @@ fn verdicts(results: &ResultSelection<'_>) -> String {
     if inconclusive > 0 {
         return format!("{} inconclusive, none slow", counted(inconclusive, "result"));
     }
-    match results.with_verdict(Verdict::Normal).count() {
+    let overall = match results.with_verdict(Verdict::Normal).count() {
         0 => "nothing is known to compare with",
         normal if normal == results.count() => "normal",
         _ => "normal wherever a range is known",
+    };
+    match results.filter(Measurement::is_only_tolerated).count() {
+        0 => overall.to_owned(),
+        count => format!(
+            "{overall}, but {} only by the {} tolerance",
+            counted(count, "result"),
+            percent(Judgement::TOLERANCE)
+        ),
     }
-    .to_owned()
 }
 
 /// Adds the likeliest cause of a slow pair, where there is one.

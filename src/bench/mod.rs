@@ -15,11 +15,15 @@ mod run;
 mod sampling;
 mod selection;
 mod series;
+mod siblings;
 mod stats;
+mod suspect;
 mod trial;
 
 pub use case::{Case, PoolThreshold};
 pub use job::Job;
 pub use planner::{NotApplicable, applies};
 pub use run::{Control, Observer, Run};
+pub use siblings::{SiblingComparison, SiblingShortfall, may_be_slowed_by_neighbours};
 pub use stats::median;
+pub use suspect::{Suspect, by_suspect};

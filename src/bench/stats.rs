@@ -7,6 +7,10 @@ use crate::units::whole;
 /// turns, so a single batch can be much faster or slower than its flow.
 const GROUPS: usize = 9;
 const LEAST_SAMPLES_PER_HALF: usize = 3;
+/// Runs differ by more than the samples within one do, so this much is always taken for noise.
+pub const LEAST_NOISE_IN_RATES: f64 = 0.1;
+/// No spread excuses a larger loss than this.
+pub const MOST_NOISE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OperationTiming {
@@ -18,6 +22,13 @@ pub struct OperationTiming {
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     quantile(&sorted(values), 0.5)
+}
+
+/// This is always one of the values, so that of two it is the higher.
+pub fn upper_quartile(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let values = sorted(values);
+    let position = 0.75 * values.len().checked_sub(1)? as f64;
+    values.get(whole::<usize>(position.round())).copied()
 }
 
 pub fn timing(samples: &[FlowSample]) -> Option<OperationTiming> {

@@ -17,6 +17,8 @@ pub struct Context {
     pub nameplates: Vec<Nameplate>,
     pub watched: Vec<GpuId>,
     pub source: SourceChoice,
+    /// Serial numbers and VBIOS versions are wanted.
+    pub identify: bool,
     pub prefer_counters: AtomicBool,
     /// This holds for the GPUs that the scope is not on.
     pub usual_kernel_pace: Mutex<KernelPace>,

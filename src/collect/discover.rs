@@ -31,6 +31,9 @@ pub fn describe(context: &Context, gpu: &GpuHandle) -> GpuInfo {
 
 pub fn fill_in(context: &Context, gpu: &GpuHandle, info: &mut GpuInfo) {
     fill_in_identity(gpu, info);
+    if context.identify {
+        fill_in_serial_and_vbios(gpu, info);
+    }
     fill_in_place(context, info);
     info.best_link = info.best_link.or_else(|_| best_link(gpu, info));
     info.c2c = info.c2c.filter(|c2c| c2c.ceiling.is_ok()).or_else(|| c2c(gpu)).or(info.c2c);
@@ -60,6 +63,11 @@ fn fill_in_identity(gpu: &GpuHandle, info: &mut GpuInfo) {
         info.compute_major.or_else(|| gpu.bounded(Quantity::ComputeMajor, 99).ok());
     info.minor_number = info.minor_number.or_else(|| gpu.quantity(Quantity::MinorNumber).ok());
     info.mig |= nameplate::is_mig(gpu);
+}
+
+fn fill_in_serial_and_vbios(gpu: &GpuHandle, info: &mut GpuInfo) {
+    info.serial = info.serial.take().or_else(|| gpu.label(Label::Serial).ok().map(Text::from));
+    info.vbios = info.vbios.take().or_else(|| gpu.label(Label::VbiosVersion).ok().map(Text::from));
 }
 
 /// Reads what sysfs says of the GPU's place in the machine.

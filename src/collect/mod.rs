@@ -101,6 +101,7 @@ impl Collector {
         drivers: &Drivers,
         selection: &Selection,
         source: SourceChoice,
+        identify: bool,
     ) -> Result<Self, StartError> {
         let StartedDriver { gpu_count, mut host } = startup::start_driver(drivers)??;
         let access = DriverAccess::new(drivers);
@@ -110,6 +111,7 @@ impl Collector {
         let watched = selection.resolve(&nameplates).map_err(StartError::Selection)?;
         gpus.retain(|gpu| watched.contains(&gpu.id));
         host.virtual_machine |= nameplates.iter().any(|gpu| gpu.is_in_guest);
+        host.unwatched_gpus = nameplates.len() - gpus.len();
         host.unwatched_mig_gpus =
             nameplates.iter().filter(|gpu| gpu.is_mig && !watched.contains(&gpu.id)).count();
 
@@ -124,6 +126,7 @@ impl Collector {
                 nameplates,
                 watched,
                 source,
+                identify,
                 prefer_counters: false.into(),
                 usual_kernel_pace: KernelPace::EveryFrame.into(),
                 traced: Vec::new().into(),

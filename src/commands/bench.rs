@@ -14,14 +14,16 @@ use super::progress::run_job;
 use super::saving::{ResultsFile, is_same_file};
 use super::setup::Setup;
 use super::watch::{Watched, watch};
-use crate::bench::Job;
-use crate::bench::baseline::{Baseline, Change};
-use crate::export::BenchWriter;
+use crate::bench::baseline::{Baseline, BaselineComparison};
+use crate::bench::{Job, SiblingComparison};
+use crate::export::{BenchWriter, Format, Heading};
 use crate::model::Model;
+use crate::record::REDACTED;
 use crate::sample::{
     Experiment, ExperimentName, FailureKind, Focus, Keyword, Measurement, Verdict,
 };
 use crate::session::Session;
+use crate::units::counted;
 
 pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
     let experiments = named_experiments(&arguments.experiments)?;
@@ -44,19 +46,25 @@ pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
             if setup.is_replay() {
                 recorded_results(session, &experiments)
             } else {
-                measure(session, setup, experiments, &mut writer)
+                // A comparison leads with its drops, so nothing may be printed before it.
+                measure(session, setup, experiments, baseline.is_none().then_some(&mut writer))
             }
         })?;
+    let heading = Heading::of(&model).interrupted(interrupt.is_raised());
     // Results that cannot be saved are still printed.
-    let saved = results_file.map(|file| file.finish(&model)).transpose();
-    let changes =
-        baseline.as_ref().map(|baseline| baseline.compare(&model.results)).unwrap_or_default();
-    is_read(writer.finish(&mut io::stdout().lock(), &model, &changes))?;
+    let saved = results_file.map(|file| file.finish(&heading, &model)).transpose();
+    let comparison = baseline.as_ref().map(|baseline| compare(baseline, setup, &model));
+    is_read(writer.finish(&mut io::stdout().lock(), &heading, &model, comparison.as_ref()))?;
     saved?;
+    let comparison = comparison.unwrap_or_default();
+    if matches!(arguments.format, Format::Json | Format::Csv) && !comparison.unmatched.is_empty() {
+        let unmatched = counted(comparison.unmatched.len(), "result");
+        say(&format!("{unmatched} matched nothing in the baseline"));
+    }
 
     // A run that was cut short lacks results that the baseline has, through no fault of the machine.
     let baseline = baseline.filter(|_| !interrupt.is_raised());
-    let has_passed = judge(setup, &model, baseline.as_ref(), &changes)?;
+    let has_passed = judge(setup, &model, baseline.as_ref(), &comparison)?;
     recorded?;
     Ok(if has_passed { status_of_clean_check(&interrupt) } else { FAILURE })
 }
@@ -87,6 +95,14 @@ fn read_baseline(path: &Path) -> Result<Baseline> {
     Baseline::read(path).map_err(bad_input).wrap_err_with(|| format!("baseline {}", path.display()))
 }
 
+fn compare(baseline: &Baseline, setup: &Setup, model: &Model) -> BaselineComparison {
+    let mut comparison = baseline.compare(&model.results);
+    if setup.options.redact {
+        comparison.origin.host.name = Some(REDACTED.into());
+    }
+    comparison
+}
+
 /// The recording would overwrite the other file, or be overwritten by it.
 fn refuse_shared_file(setup: &Setup, flag: &str, file: Option<&Path>) -> Result<()> {
     match setup.options.record.as_ref().map(|target| &target.path).zip(file) {
@@ -110,14 +126,16 @@ fn measure(
     session: &mut Session,
     setup: &Setup,
     experiments: Vec<Experiment>,
-    writer: &mut BenchWriter,
+    mut writer: Option<&mut BenchWriter>,
 ) -> Result<Model> {
     for job in jobs(setup, experiments) {
         if session.is_interrupted() {
             break;
         }
         run_job(session, job, setup.allow_busy, |model, conclusion| {
-            writer.experiment(&mut io::stdout().lock(), model, conclusion)
+            writer.as_mut().map_or(Ok(()), |writer| {
+                writer.experiment(&mut io::stdout().lock(), model, conclusion)
+            })
         })?;
     }
     Ok(session.model.clone())
@@ -151,7 +169,7 @@ fn judge(
     setup: &Setup,
     model: &Model,
     baseline: Option<&Baseline>,
-    changes: &[Change],
+    comparison: &BaselineComparison,
 ) -> Result<bool> {
     let mut absences = silent_gpus(model);
     absences
@@ -163,14 +181,20 @@ fn judge(
         say("this compares simulated results with real ones");
     }
     let has_passed = absences.is_empty()
-        && changes.iter().all(|change| !change.dropped)
+        && comparison.drops().next().is_none()
+        && !fails_on_siblings(setup, model)
         && model.results.iter().all(|result| !fails(setup, result));
-    if has_passed && baseline.is_some() && changes.is_empty() {
+    if has_passed && baseline.is_some() && comparison.changes.is_empty() {
         return Err(bad_input(
             "the baseline has none of these results; run the experiments that it was saved from",
         ));
     }
     Ok(has_passed)
+}
+
+fn fails_on_siblings(setup: &Setup, model: &Model) -> bool {
+    setup.fail_on == FailOn::Warning
+        && !SiblingComparison::for_each_experiment(model).shortfalls.is_empty()
 }
 
 fn fails(setup: &Setup, result: &Measurement) -> bool {

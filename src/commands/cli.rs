@@ -9,6 +9,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::collect::{Selection, SourceChoice};
+use crate::doctor::{Expectations, IgnoredFindings};
 use crate::export::Format;
 use crate::record::KeepBound;
 use crate::sample::{Keyword, NotARecordingTime, RecordingTime, ScopeRequest, keywords};
@@ -129,7 +130,7 @@ pub struct BenchArguments {
     #[arg(long)]
     pub list: bool,
     /// How to print it
-    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(Format::ALL))]
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Csv, Format::Markdown]))]
     pub format: Format,
     /// Also write the results to a file, for --baseline
     #[arg(long, value_name = "FILE")]
@@ -149,8 +150,17 @@ pub struct DoctorArguments {
     /// How long to watch
     #[arg(long = "for", value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
     pub watch: Duration,
-    /// How to print it; markdown is for a ticket, and names no host, user or command
-    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown]))]
+    /// What the node must have, as in gpus=8,pcie=5x16,nvlinks=18. A shortfall is a fault
+    #[arg(long, value_name = "LIST")]
+    pub expect: Vec<Expectations>,
+    /// Leave out these findings; `jobs` stands for all that a user's own job can cause
+    #[arg(long, value_name = "ID")]
+    pub ignore: Vec<IgnoredFindings>,
+    /// Add the host's name, and each GPU's serial number, UUID and VBIOS version
+    #[arg(long)]
+    pub identify: bool,
+    /// How to print it; markdown is a ticket for a vendor, and line a reason to drain a node
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown, Format::Line]))]
     pub format: Format,
     #[command(flatten)]
     shared: SharedOptions,
@@ -231,7 +241,7 @@ pub struct SharedOptions {
     /// Let --record, --save and --output overwrite a file
     #[arg(long)]
     pub force: bool,
-    /// Remove host names, users, UUIDs and command lines
+    /// Remove host names, users, UUIDs, serial numbers and command lines
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub redact: Option<bool>,
     /// Draw with ASCII only
@@ -249,7 +259,7 @@ pub struct SharedOptions {
     /// Where PCIe traffic is read from
     #[arg(long, value_name = "SOURCE", ignore_case = true, value_parser = one_of(SourceChoice::ALL))]
     pub pcie_source: Option<SourceChoice>,
-    /// With `warning`, a warning or a slow verdict exits 1 too
+    /// With `warning`, a warning, a slow verdict or a result below its siblings exits 1 too
     #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of(FailOn::ALL))]
     pub fail_on: Option<FailOn>,
 }

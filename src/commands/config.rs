@@ -8,6 +8,7 @@ use toml::{Spanned, Value};
 
 use super::cli::{ColorChoice, FlagValueError, SharedOptions, parse_interval};
 use crate::collect::{Selection, SelectionSyntaxError, SourceChoice};
+use crate::doctor::{ExpectationError, Expectations, IgnoredFindings, UnknownFinding};
 use crate::sample::{Text, canonical_word};
 use crate::spec::{LoadSpec, NamedLoad, SpecError};
 use crate::textfile::{AtLine, LARGEST_TOML_FILE, TextFileError, TomlError, parse_toml, read_text};
@@ -31,6 +32,10 @@ pub enum ConfigMistake {
     Interval(#[from] FlagValueError),
     #[error(transparent)]
     Gpus(#[from] SelectionSyntaxError),
+    #[error("expect: {0}")]
+    Expect(#[from] ExpectationError),
+    #[error("ignore: {0}")]
+    Ignore(#[from] UnknownFinding),
     #[error("the load `{name}`: a name must not be empty or hold `:`, which marks a spec")]
     LoadName { name: String },
     #[error("the load `{name}`: {cause}")]
@@ -65,6 +70,8 @@ struct ConfigKeys {
     mouse: Option<bool>,
     read_only: Option<bool>,
     redact: Option<bool>,
+    expect: Option<Spanned<Value>>,
+    ignore: Option<Spanned<Value>>,
     #[serde(default)]
     loads: BTreeMap<String, Spanned<String>>,
 }
@@ -73,6 +80,8 @@ struct ConfigKeys {
 pub struct Config {
     pub(super) defaults: SharedOptions,
     pub loads: Vec<NamedLoad>,
+    pub expectations: Expectations,
+    pub ignored: IgnoredFindings,
 }
 
 impl Config {
@@ -106,7 +115,14 @@ impl Config {
                 .map_err(|mistake| AtLine::new(text, spec.span().start, mistake))?;
             loads.push(NamedLoad { name: Text::from(name).to_string(), spec: parsed });
         }
-        Ok(Self { defaults, loads })
+        let expectations = parse_as_flag(text, keys.expect, str::parse::<Expectations>)?;
+        let ignored = parse_as_flag(text, keys.ignore, str::parse::<IgnoredFindings>)?;
+        Ok(Self {
+            defaults,
+            loads,
+            expectations: expectations.unwrap_or_default(),
+            ignored: ignored.unwrap_or_default(),
+        })
     }
 
     /// Reads what `--load` was given, which is the name of a load or a spec.
@@ -158,11 +174,16 @@ fn parse_as_flag<T, E: Into<ConfigMistake>>(
     }
 }
 
-/// The value as it would be typed on the command line: `2` for 2, and `0,1` for `[0, 1]`.
+/// The value as it would be typed on the command line: `2` for 2, `0,1` for `[0, 1]`, and
+/// `gpus=8` for `{ gpus = 8 }`.
 fn as_typed(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(as_typed).collect::<Vec<_>>().join(","),
+        Value::Table(table) => {
+            let entries = table.iter().map(|(key, value)| format!("{key}={}", as_typed(value)));
+            entries.collect::<Vec<_>>().join(",")
+        }
         other => other.to_string(),
     }
 }

@@ -13,9 +13,10 @@ use super::progress::run_job;
 use super::setup::{Setup, heading_without_machine};
 use super::watch::{Watched, watch};
 use crate::bench::Job;
-use crate::doctor::{self, Report, Severity};
-use crate::export::{Heading, write_doctor};
+use crate::doctor::{self, Expectations, Report, Severity};
+use crate::export::{Heading, Identities, write_doctor};
 use crate::model::Model;
+use crate::runtime::Interrupt;
 use crate::sample::{Failure, ScopeRequest};
 use crate::session::{Options, Session};
 use crate::source::SourceError;
@@ -45,11 +46,16 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8> {
         .interval
         .min(arguments.watch / LEAST_INTERVALS)
         .max(Options::SHORTEST_INTERVAL);
-    let options = Options { interval, thorough: true, ..setup.options.clone() };
-    let Watched { gathered: diagnosis, recorded } =
+    let identify = identities(setup, arguments) == Identities::Shown;
+    if arguments.identify && !identify {
+        say("--identify is left out, since redaction is on");
+    }
+    let options = Options { interval, identify, thorough: true, ..setup.options.clone() };
+    let Watched { gathered: mut diagnosis, recorded } =
         watch(setup, &options, &interrupt, |session| examine(session, setup, arguments))
             .or_else(diagnose_dead_driver)?;
-    print(setup, arguments, &diagnosis)?;
+    apply_policy(&mut diagnosis, setup, arguments);
+    print(setup, arguments, &diagnosis, &interrupt)?;
     diagnosis.load_failure.map_or(Ok(()), Err)?;
     recorded?;
     let threshold =
@@ -59,6 +65,20 @@ pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8> {
     } else {
         status_of_clean_check(&interrupt)
     })
+}
+
+fn identities(setup: &Setup, arguments: &DoctorArguments) -> Identities {
+    if arguments.identify && !setup.options.redact { Identities::Shown } else { Identities::Hidden }
+}
+
+/// Holds the machine to what the config file and the flags expect, and sets aside what they ignore.
+fn apply_policy(diagnosis: &mut Diagnosis, setup: &Setup, arguments: &DoctorArguments) {
+    let expected: Expectations =
+        arguments.expect.iter().fold(setup.expectations, |earlier, later| later.after(earlier));
+    diagnosis.report.hold_to(expected, diagnosis.model.as_ref());
+    for ignored in std::iter::once(&setup.ignored).chain(&arguments.ignore) {
+        diagnosis.report.ignore(ignored);
+    }
 }
 
 /// A driver that does not start is a finding here, where it is an error to every other command.
@@ -110,12 +130,19 @@ fn watch_and_trace(session: &mut Session, watch: Duration) {
     }
 }
 
-fn print(setup: &Setup, arguments: &DoctorArguments, diagnosis: &Diagnosis) -> io::Result<()> {
+fn print(
+    setup: &Setup,
+    arguments: &DoctorArguments,
+    diagnosis: &Diagnosis,
+    interrupt: &Interrupt,
+) -> io::Result<()> {
     let model = diagnosis.model.as_ref();
     let heading = model.map_or_else(
         || heading_without_machine(setup.origin.label(), setup.options.redact),
         Heading::of,
     );
-    let out = &mut io::stdout().lock();
-    is_read(write_doctor(out, arguments.format, &heading, model, &diagnosis.report)).map(drop)
+    let heading = heading.interrupted(interrupt.is_raised());
+    let (out, identities) = (&mut io::stdout().lock(), identities(setup, arguments));
+    is_read(write_doctor(out, arguments.format, &heading, model, &diagnosis.report, identities))
+        .map(drop)
 }

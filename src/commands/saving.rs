@@ -9,7 +9,7 @@ use color_eyre::{Result, Section};
 
 use super::error::bad_input;
 use super::output::say;
-use crate::export::{BenchWriter, Format};
+use crate::export::{BenchWriter, Format, Heading};
 use crate::model::Model;
 use crate::record::Draft;
 
@@ -40,18 +40,18 @@ impl ResultsFile {
         Ok(Self { path: path.to_owned(), draft, file })
     }
 
-    pub fn finish(self, model: &Model) -> Result<()> {
+    pub fn finish(self, heading: &Heading, model: &Model) -> Result<()> {
         if model.results.iter().all(|result| result.seconds_per_op.is_none()) {
             say(&format!("nothing was measured, so {} was not written", self.path.display()));
             return Ok(());
         }
         let context = cannot_save(&self.path);
-        self.write(model).wrap_err(context)
+        self.write(heading, model).wrap_err(context)
     }
 
-    fn write(self, model: &Model) -> io::Result<()> {
+    fn write(self, heading: &Heading, model: &Model) -> io::Result<()> {
         let mut out = BufWriter::new(self.file);
-        BenchWriter::new(Format::Json).finish(&mut out, model, &[])?;
+        BenchWriter::new(Format::Json).finish(&mut out, heading, model, None)?;
         out.flush()?;
         self.draft.keep()
     }

@@ -11,7 +11,7 @@ use super::interrupt::watch_signals;
 use super::output::is_read;
 use super::setup::Setup;
 use super::watch::watch;
-use crate::export::write_scope;
+use crate::export::{Heading, write_scope};
 use crate::model::{Gpu, Model};
 use crate::session::{Options, Session};
 
@@ -26,7 +26,8 @@ pub fn run(setup: &Setup, arguments: &ScopeArguments) -> Result<u8> {
         session.begin(&setup.loads, setup.allow_busy)?;
         if setup.is_replay() { play_to_end(session) } else { take_trace(session, arguments.span) }
     })?;
-    is_read(write_scope(&mut io::stdout().lock(), arguments.format, &watched.gathered))?;
+    let heading = Heading::of(&watched.gathered).interrupted(interrupt.is_raised());
+    is_read(write_scope(&mut io::stdout().lock(), arguments.format, &heading, &watched.gathered))?;
     watched.recorded?;
     Ok(interrupt.exit_status().unwrap_or(SUCCESS))
 }

@@ -9,6 +9,7 @@ use super::cli::{ColorChoice, FailOn, SharedOptions};
 use super::config::Config;
 use super::error::bad_input;
 use crate::collect::host_name;
+use crate::doctor::{Expectations, IgnoredFindings};
 use crate::driver::real;
 use crate::export::Heading;
 use crate::record::{REDACTED, RecordTarget, Retention};
@@ -28,6 +29,9 @@ pub struct Setup {
     pub presets: Vec<NamedLoad>,
     pub allow_busy: bool,
     pub fail_on: FailOn,
+    /// These two are the config file's, which `doctor` combines with its own flags.
+    pub expectations: Expectations,
+    pub ignored: IgnoredFindings,
     /// `None` leaves it to the locale.
     pub ascii: Option<bool>,
     pub color: ColorChoice,
@@ -48,6 +52,8 @@ impl Setup {
             options: session_options(&flags)?,
             from: flags.from.clone(),
             presets: config.loads,
+            expectations: config.expectations,
+            ignored: config.ignored,
             allow_busy: flags.allow_busy,
             fail_on: flags.fail_on.unwrap_or(FailOn::Fault),
             ascii: flags.ascii,
@@ -89,7 +95,13 @@ pub fn heading_without_machine(source: Source, redact: bool) -> Heading {
         Source::Live => Some(host_name(real::drivers().host.as_ref())),
         Source::Demo | Source::Replay => None,
     };
-    Heading { source, simulated: source == Source::Demo, host_name, time: Timestamp::now() }
+    Heading {
+        source,
+        simulated: source == Source::Demo,
+        host_name,
+        time: Timestamp::now(),
+        was_interrupted: false,
+    }
 }
 
 fn choose_origin(flags: &SharedOptions) -> Result<Box<dyn Origin>> {

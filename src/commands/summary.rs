@@ -32,7 +32,9 @@ pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
         } else {
             follow_live(session, setup, arguments.span.unwrap_or(USUAL_LIVE_SPAN))?
         };
-        Ok((gathered_summary(&summariser, session), session.load_failure()))
+        let was_interrupted = session.is_interrupted();
+        let summary = Summary { was_interrupted, ..gathered_summary(&summariser, session) };
+        Ok((summary, session.load_failure()))
     })?;
     let (summary, load_failure) = watched.gathered;
     is_read(write_summary(&mut io::stdout().lock(), arguments.format, &summary))?;
@@ -54,6 +56,7 @@ pub fn gathered_summary(summariser: &Summariser, session: &Session) -> Summary {
         span: summariser.totals(session),
         findings: summariser.findings(session),
         command: None,
+        was_interrupted: false,
     }
 }
 

@@ -10,7 +10,7 @@ use super::interrupt::watch_signals;
 use super::output::is_read;
 use super::setup::Setup;
 use super::watch::watch;
-use crate::export::{Format, write_topo};
+use crate::export::{Format, Heading, write_topo};
 use crate::model::{Gpu, Model};
 use crate::session::Session;
 use crate::source::Move;
@@ -25,10 +25,11 @@ pub fn run(setup: &Setup, format: Format) -> Result<u8> {
             "`topo` shows wiring, not traffic; use --load with `stat` or `bench`",
         ));
     }
-    let watched =
-        watch(setup, &setup.options, &watch_signals()?, |session| Ok(latest_wiring(session)))?;
+    let interrupt = watch_signals()?;
+    let watched = watch(setup, &setup.options, &interrupt, |session| Ok(latest_wiring(session)))?;
+    let heading = Heading::of(&watched.gathered).interrupted(interrupt.is_raised());
     let ascii = Theme::here(ColorChoice::Never, setup.ascii).glyphs == Glyphs::Ascii;
-    is_read(write_topo(&mut io::stdout().lock(), format, &watched.gathered, ascii))?;
+    is_read(write_topo(&mut io::stdout().lock(), format, &heading, &watched.gathered, ascii))?;
     watched.recorded?;
     Ok(SUCCESS)
 }

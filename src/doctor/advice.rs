@@ -1,6 +1,7 @@
 //! Next steps that depend on the machine. Nobody reseats a module or a soldered chip, and a guest
 //! can change nothing on its host.
 
+use crate::model::Gpu;
 use crate::model::facts::Mounting;
 use crate::sample::HostInfo;
 
@@ -24,6 +25,12 @@ pub fn for_pcie_link(mounting: Mounting) -> &'static str {
         Mounting::Tunnel => "Try another Thunderbolt or USB4 cable and port, with no hub between.",
         Mounting::Guest => ASK_THE_HOST,
     }
+}
+
+/// The same, with the command that shows what the GPU's link can do and what it does.
+pub fn for_slow_pcie_link(gpu: &Gpu) -> String {
+    let device = gpu.info.bus_id.as_ref().map(|bus| format!(" -s {bus}")).unwrap_or_default();
+    format!("{} `sudo lspci -vv{device}` shows LnkCap and LnkSta.", for_pcie_link(gpu.mounting))
 }
 
 /// What to do about NVLinks that are down or have errors.

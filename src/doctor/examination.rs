@@ -62,6 +62,17 @@ impl<'a> Examination<'a> {
         findings.any(|finding| ids.contains(&finding.id) && finding.gpus.contains(&gpu))
     }
 
+    /// Adds a sentence to the evidence of the first of these findings that names one of the GPUs.
+    /// Returns whether there was such a finding.
+    pub fn add_evidence(&mut self, gpus: &[GpuId], ids: &[FindingId], sentence: &str) -> bool {
+        let explanation = self.report.findings.iter_mut().find(|finding| {
+            ids.contains(&finding.id) && gpus.iter().any(|gpu| finding.gpus.contains(gpu))
+        });
+        let Some(finding) = explanation else { return false };
+        finding.evidence = format!("{} {sentence}", finding.evidence);
+        true
+    }
+
     /// Lists the rule as checked. Gathering any evidence does the same.
     pub fn mark_checked(&mut self) {
         self.has_checked = true;

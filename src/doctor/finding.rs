@@ -39,10 +39,11 @@ keywords! {
         SlowedByHardware = "slowed-by-hardware",
         PowerLimitDiffers = "power-limit-differs",
         PowerLimitLowered = "power-limit-lowered",
- ClockDiffers = "clock-differs",
+        ClockDiffers = "clock-differs",
         FabricNotReady = "fabric-not-ready",
         FabricUnhealthy = "fabric-unhealthy",
         PcieLinkSlow = "pcie-link-slow",
+        PcieLinkDiffers = "pcie-link-differs",
         PcieNarrowHop = "pcie-narrow-hop",
         PcieErrors = "pcie-errors",
         NvlinkDown = "nvlink-down",
@@ -66,12 +67,16 @@ keywords! {
         AcsRedirect = "acs-redirect",
         PeerCopySlow = "peer-copy-slow",
         HostCopySlow = "host-copy-slow",
+        BelowSiblings = "below-siblings",
         NumaPenalty = "numa-penalty",
         SharedUplink = "shared-uplink",
         PeerLimit = "peer-limit",
         SmallCopies = "small-copies",
         CudaOrder = "cuda-order",
         VmHostSpeed = "vm-host-speed",
+        ExpectedGpus = "expected-gpus",
+        ExpectedPcie = "expected-pcie",
+        ExpectedNvlinks = "expected-nvlinks",
     }
 }
 
@@ -179,6 +184,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub checked: Vec<&'static str>,
     pub not_checked: Vec<NotChecked>,
+    /// The findings that `--ignore` has set aside.
+    pub ignored: Vec<Finding>,
 }
 
 impl Report {
@@ -198,6 +205,12 @@ impl Report {
             .filter(|finding| finding.ongoing && finding.gpus.contains(&gpu))
             .map(|finding| finding.severity)
             .max()
+    }
+
+    pub(super) fn append(&mut self, more: Self) {
+        self.findings.extend(more.findings);
+        self.checked.extend(more.checked);
+        self.not_checked.extend(more.not_checked);
     }
 
     /// Lost data comes before every other fault, since nothing that ran here can be trusted.

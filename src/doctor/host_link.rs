@@ -12,11 +12,11 @@ use crate::sample::{ExperimentName, GpuId, Group, Hop, Missing, PcieErrors, Pcie
 use crate::units::{Moment, rough_duration};
 
 /// Grace systems and GB10 carry no data over PCIe.
-fn uses_pcie(gpu: &Gpu) -> bool {
+pub fn uses_pcie(gpu: &Gpu) -> bool {
     gpu.info.c2c.is_none() && gpu.info.best_pcie_link() != Err(Missing::Unsupported)
 }
 
-fn percent_lost(link: PcieLink, best: PcieLink) -> f64 {
+pub fn percent_lost(link: PcieLink, best: PcieLink) -> f64 {
     (1.0 - link.ceiling() / best.ceiling()) * 100.0
 }
 
@@ -36,7 +36,7 @@ struct TrainedLink {
 impl TrainedLink {
     fn of(model: &Model, gpu: &Gpu) -> Result<Self, NoEvidence> {
         let best = gpu.info.best_pcie_link()?;
-        let loaded = gpu.watch.link_under_load().or_else(|| link_during_test(model, gpu.id()));
+        let loaded = loaded_link(model, gpu);
         let link = loaded.or_else(|| narrowed_while_idle(gpu, best)).ok_or(NoEvidence::Because(
             "idle, and an idle link may slow down to save power; needs the active test",
         ))?;
@@ -73,6 +73,11 @@ impl TrainedLink {
             Severity::Note
         }
     }
+}
+
+/// The link as it was under a job's load or the active test's.
+pub fn loaded_link(model: &Model, gpu: &Gpu) -> Option<PcieLink> {
+    gpu.watch.link_under_load().or_else(|| link_during_test(model, gpu.id()))
 }
 
 /// The best of the active test's readings. Its first may catch the link still waking up, so one
@@ -143,10 +148,7 @@ fn slow_link(trained: TrainedLink, gpus: &[&Gpu], better: &[GpuId]) -> Finding {
     evidence.extend((!better.is_empty()).then(|| format!("{} did better.", names(better))));
     Finding::new(FindingId::PcieLinkSlow, trained.severity(!better.is_empty()), ids(gpus), summary)
         .evidence(evidence.join(" "))
-        .next(format!(
-            "{} `sudo lspci -vv` shows LnkCap and LnkSta.",
-            advice::for_pcie_link(trained.mounting)
-        ))
+        .next(advice::for_slow_pcie_link(gpus[0]))
         .remembered()
 }
 

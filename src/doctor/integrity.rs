@@ -4,7 +4,7 @@ use super::advice;
 use super::examination::Examination;
 use super::finding::{Finding, FindingId, Severity};
 use super::results::{culprits, involved};
-use super::words::names;
+use super::words::{names, outside_text};
 use crate::model::Model;
 use crate::sample::{
     ExperimentName, FailureKind, GpuId, Group, HostInfo, Measurement, Place, grouped,
@@ -58,7 +58,7 @@ fn judge_failures(exam: &mut Examination<'_>, kind: FailureKind, failed: &[&Meas
             let summary = format!("CUDA cannot copy on {}.", names(&gpus));
             exam.report(
                 Finding::new(FindingId::CopyFails, Severity::Fault, gpus, summary)
-                    .evidence(format!("{}: {message}.", failed[0].flow.label()))
+                    .evidence(format!("{}: {}.", failed[0].flow.label(), outside_text(&message)))
                     .next("Act on the error above, and read `dmesg` for an Xid."),
             );
         }

@@ -4,10 +4,13 @@ mod advice;
 mod clocks;
 mod condition;
 mod examination;
+mod expectations;
 mod fabric;
 mod finding;
 mod host_copies;
 mod host_link;
+mod idle_link;
+mod ignore;
 mod integrity;
 mod jobs;
 mod log;
@@ -20,10 +23,14 @@ mod peer_speed;
 mod presence;
 mod results;
 mod rules;
+mod shortfalls;
+mod sibling_speed;
 mod words;
 mod xids;
 
+pub use expectations::{ExpectationError, Expectations};
 pub use finding::{Cause, Finding, FindingId, NotChecked, Report, Seen, Severity};
+pub use ignore::{IgnoredFindings, UnknownFinding};
 pub use log::FindingLog;
 pub use rules::{dead_driver, examine};
 

@@ -2,7 +2,7 @@
 
 use super::examination::{Examination, by_evidence};
 use super::finding::{Finding, FindingId, Severity};
-use super::words::{ids, names};
+use super::words::{ids, names, outside_text};
 use crate::model::Gpu;
 use crate::sample::{ComputeMode, Group, MigSlice};
 
@@ -31,9 +31,10 @@ pub fn mig(exam: &mut Examination<'_>) {
 }
 
 fn describe_slice(slice: &MigSlice) -> String {
+    let name = outside_text(&slice.name);
     match slice.memory {
-        Ok(memory) => format!("{} uses {} of {}", slice.name, memory.used, memory.total),
-        Err(why) => format!("{} ({why})", slice.name),
+        Ok(memory) => format!("{name} uses {} of {}", memory.used, memory.total),
+        Err(why) => format!("{name} ({why})"),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::examination::Examination;
-use crate::bench::median;
+use crate::bench::{may_be_slowed_by_neighbours, median};
 use crate::sample::{Closeness, GpuId, Machine, Measurement, Verdict};
 use crate::units::Rate;
 
@@ -48,6 +48,11 @@ pub fn slow_among<'a>(
     let mut slow = Vec::new();
     for result in results.iter().copied() {
         match result.judgement.verdict {
+            Some(Verdict::Slow) if may_be_slowed_by_neighbours(result, exam.test_results()) => {
+                for gpu in involved(&[result]) {
+                    exam.skip(Some(gpu), "inconclusive, a job on another GPU may share the way");
+                }
+            }
             Some(Verdict::Slow) => slow.push(result),
             Some(Verdict::Inconclusive) => {
                 let why = result.judgement.reason.as_deref().unwrap_or_default();

@@ -3,8 +3,8 @@
 use super::examination::Examination;
 use super::finding::{Finding, NotChecked, Report, Severity};
 use super::{
-    clocks, condition, fabric, host_copies, host_link, integrity, jobs, memory, modes, nvlink,
-    nvlink_use, peer_access, peer_speed, presence, xids,
+    clocks, condition, fabric, host_copies, host_link, idle_link, integrity, jobs, memory, modes,
+    nvlink, nvlink_use, peer_access, peer_speed, presence, sibling_speed, xids,
 };
 use crate::model::Model;
 use crate::sample::{DeviceOnBus, DriverTrouble};
@@ -35,6 +35,8 @@ const RULES: &[Rule] = &[
     rule("NVLink fabric", fabric::ready),
     rule("fabric health", fabric::healthy),
     rule("PCIe link under load", host_link::own_link),
+    rule("PCIe link at rest", idle_link::generation),
+    rule("PCIe links match", idle_link::capability),
     rule("PCIe path to the CPU", host_link::path),
     rule("PCIe errors", host_link::errors),
     rule("NVLinks are up", nvlink::links_up),
@@ -55,6 +57,7 @@ const RULES: &[Rule] = &[
     rule("NUMA placement", host_copies::numa),
     rule("GPUs copying together", host_copies::shared_uplinks),
     rule("speed between GPUs", peer_speed::speed),
+    rule("speed against siblings", sibling_speed::speed),
     rule("copy size on NVLink", nvlink_use::small_copies),
 ];
 
@@ -85,7 +88,12 @@ pub fn dead_driver(trouble: &DriverTrouble) -> Report {
     let not_checked = (RULES.iter())
         .map(|rule| NotChecked { check: rule.check, reason: "the driver did not start".to_owned() })
         .collect();
-    Report { findings: vec![finding], checked: vec!["the driver starts"], not_checked }
+    Report {
+        findings: vec![finding],
+        checked: vec!["the driver starts"],
+        not_checked,
+        ignored: Vec::new(),
+    }
 }
 
 fn describe_device(device: &DeviceOnBus) -> String {

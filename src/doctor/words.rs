@@ -21,6 +21,12 @@ pub fn ids(gpus: &[&Gpu]) -> Vec<GpuId> {
     gpus.iter().map(|gpu| gpu.id()).collect()
 }
 
+/// Text that the driver or a recording supplied. Backticks mark the program's own commands, so
+/// outside text must have none.
+pub fn outside_text(text: &str) -> String {
+    text.replace('`', "'")
+}
+
 /// `1 replay`, or `3 replays`.
 pub fn count_of(count: u64, noun: &str) -> String {
     counted(usize::try_from(count).unwrap_or(usize::MAX), noun)

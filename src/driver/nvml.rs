@@ -205,6 +205,8 @@ pub enum Quantity {
 pub enum Label {
     Name,
     Uuid,
+    Serial,
+    VbiosVersion,
     BusId,
     LinkRemoteBusId(u32),
 }

@@ -1,18 +1,17 @@
 //! `bench`: results as each experiment ends, or as one document at the end.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use super::field::{Field, object};
 use super::format::Format;
 use super::heading::Heading;
-use super::page::{Page, or_blank, provenance};
-use super::table::TextTable;
-use super::{bench_columns, bench_text, csv, gpu, result};
-use crate::bench::baseline::Change;
+use super::page::Page;
+use super::{baseline_text, bench_text, csv, gpu, result};
+use crate::bench::baseline::{BaselineComparison, Change};
+use crate::bench::{SiblingComparison, SiblingShortfall};
 use crate::model::Model;
 use crate::sample::{Conclusion, ExperimentName};
-use crate::units::{Rate, counted, short_time};
+use crate::units::Rate;
 
 /// New columns go at the end, since scripts may read them by position.
 const CSV_COLUMNS: &[&str] = &[
@@ -55,6 +54,8 @@ const CSV_COLUMNS: &[&str] = &[
     "contended",
     "concurrent_flows",
     "alloc.median_s",
+    "only_tolerated",
+    "below_siblings.loss",
 ];
 
 pub struct BenchWriter {
@@ -74,107 +75,129 @@ impl BenchWriter {
         model: &Model,
         conclusion: &Conclusion,
     ) -> io::Result<()> {
-        self.write_section(out, model, &conclusion.experiment, Some(conclusion))
-    }
-
-    fn write_section(
-        &mut self,
-        out: &mut dyn Write,
-        model: &Model,
-        experiment: &ExperimentName,
-        conclusion: Option<&Conclusion>,
-    ) -> io::Result<()> {
-        if matches!(self.format, Format::Json | Format::Csv) {
+        if !matches!(self.format, Format::Table | Format::Markdown) {
             return Ok(());
         }
-        let mut page = Page::new(self.format);
-        if !self.experiments_written.is_empty() {
-            writeln!(out)?;
-        } else if let Some(words) = provenance(model.machine.source, model.machine.simulated) {
-            page.paragraph(words);
-        }
-        self.experiments_written.push(experiment.clone());
-        bench_text::experiment(&mut page, model, experiment, conclusion);
+        let mut page = self.next_page(out, &Heading::of(model))?;
+        self.experiments_written.push(conclusion.experiment.clone());
+        bench_text::experiment(&mut page, model, &conclusion.experiment, Some(conclusion));
         page.write(out)
     }
 
-    /// Writes whatever the model holds that is not out yet, such as an interrupted experiment.
+    /// The first page starts with the heading, and each later one with a blank line.
+    fn next_page(&self, out: &mut dyn Write, heading: &Heading) -> io::Result<Page> {
+        let mut page = Page::new(self.format);
+        if self.experiments_written.is_empty() {
+            heading.introduce(&mut page);
+        } else {
+            writeln!(out)?;
+            heading.warn_if_interrupted(&mut page);
+        }
+        Ok(page)
+    }
+
+    /// Writes whatever the model holds that is not out yet, such as an interrupted experiment. A
+    /// comparison comes first, so no experiment should have been written before one.
     pub fn finish(
-        mut self,
+        self,
         out: &mut dyn Write,
+        heading: &Heading,
         model: &Model,
-        changes: &[Change],
+        comparison: Option<&BaselineComparison>,
     ) -> io::Result<()> {
         match self.format {
             Format::Csv => {
-                let heading = Field::document(model.machine.source, model.machine.simulated);
-                let rows = results(model, changes).map(|result| heading.clone().and(result));
+                let start = Field::document(heading.source, heading.simulated);
+                let rows = results(model, comparison).into_iter().map(|row| start.clone().and(row));
                 csv::write(out, CSV_COLUMNS, true, rows)
             }
-            Format::Json => {
-                Heading::of(model).fields().and(document(model, changes)).write_indented(out)
-            }
-            Format::Table | Format::Markdown => {
-                self.write_remaining_sections(out, model)?;
-                self.write_comparison(out, changes)
-            }
+            Format::Json => heading.fields().and(document(model, comparison)).write_indented(out),
+            Format::Table | Format::Markdown => self.finish_text(out, heading, model, comparison),
+            Format::Line => Err(self.format.refused_by("bench")),
         }
     }
 
-    fn write_remaining_sections(&mut self, out: &mut dyn Write, model: &Model) -> io::Result<()> {
-        for experiment in bench_text::experiments(model) {
-            if !self.experiments_written.contains(experiment) {
-                self.write_section(
-                    out,
-                    model,
-                    experiment,
-                    model.conclusion_of(experiment.clone()),
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write_comparison(&self, out: &mut dyn Write, changes: &[Change]) -> io::Result<()> {
-        if changes.is_empty() {
+    fn finish_text(
+        &self,
+        out: &mut dyn Write,
+        heading: &Heading,
+        model: &Model,
+        comparison: Option<&BaselineComparison>,
+    ) -> io::Result<()> {
+        let mut remaining = bench_text::experiments(model);
+        remaining.retain(|experiment| !self.experiments_written.contains(experiment));
+        if remaining.is_empty() && comparison.is_none() && !heading.was_interrupted {
             return Ok(());
         }
-        let mut page = Page::new(self.format);
-        page.heading(3, "Against the baseline");
-        let titles = ["experiment", "case", "flow", ">baseline", ">now", ">change", ""];
-        page.table(&TextTable::new(&titles, changes.iter().map(change_row)));
-        let dropped = changes.iter().filter(|change| change.dropped).count();
-        let compared = counted(changes.len(), "result");
-        page.paragraph(&format!("{dropped} of {compared} dropped by more than the noise."));
-        writeln!(out)?;
+        let mut page = self.next_page(out, heading)?;
+        if let Some(comparison) = comparison {
+            baseline_text::comparison(&mut page, comparison);
+            folded_experiments(&mut page, model, &remaining);
+        } else {
+            whole_experiments(&mut page, model, &remaining);
+        }
         page.write(out)
     }
 }
 
-fn document(model: &Model, changes: &[Change]) -> Field {
+fn whole_experiments(page: &mut Page, model: &Model, experiments: &[&ExperimentName]) {
+    for name in experiments.iter().copied() {
+        bench_text::experiment(page, model, name, model.conclusion_of(name.clone()));
+    }
+}
+
+/// Plain text cannot be unfolded, so it says where the figures are to be had.
+fn folded_experiments(page: &mut Page, model: &Model, experiments: &[&ExperimentName]) {
+    for name in experiments {
+        bench_text::experiment_in_brief(page, model, name);
+    }
+    if page.is_markdown() {
+        page.folded("Every result", |page| whole_experiments(page, model, experiments));
+    } else {
+        page.gap();
+        page.paragraph("--format markdown, json or csv gives every result.");
+    }
+}
+
+fn document(model: &Model, comparison: Option<&BaselineComparison>) -> Field {
     let (skipped, ran): (Vec<_>, Vec<_>) = model.conclusions.iter().partition(|end| end.skipped);
     object! {
         "driver_version": model.machine.host.driver_version.as_ref(),
         "gpus": Field::list(model.gpus.iter().map(|one| gpu::identity(model, one).with_reasons())),
-        "results": Field::list(results(model, changes)),
+        "results": Field::list(results(model, comparison)),
         "conclusions": Field::list(ran.iter().map(|end| {
             object! { "experiment": end.experiment.word(), "sentence": &end.sentence }
         })),
         "skipped": Field::list(skipped.iter().map(|end| {
             object! { "experiment": end.experiment.word(), "reason": &end.sentence }
         })),
+        "baseline": comparison.map(|comparison| object! {
+            "compared": comparison.changes.len(),
+            "dropped": comparison.drops().count(),
+            "unmatched": comparison.unmatched.len(),
+        }),
     }
 }
 
-/// Each result's fields, with how it compares with the baseline.
-fn results(model: &Model, changes: &[Change]) -> impl Iterator<Item = Field> {
-    model.results.iter().map(|one| {
-        let change = changes.iter().find(|change| change.result == *one);
+/// Each result's fields, with how it compares with the baseline and with its siblings.
+fn results(model: &Model, comparison: Option<&BaselineComparison>) -> Vec<Field> {
+    let siblings = SiblingComparison::for_each_experiment(model);
+    let fields = model.results.iter().map(|one| {
         result::fields(one).and(object! {
             "time": model.machine.time_of(one.at),
-            "baseline": change.map(change_fields),
+            "baseline": comparison.and_then(|all| all.change_of(one)).map(change_fields),
+            "below_siblings": siblings.shortfall_of(one).map(shortfall_fields),
         })
-    })
+    });
+    fields.collect()
+}
+
+fn shortfall_fields(shortfall: &SiblingShortfall<'_>) -> Field {
+    object! {
+        "gpus": Field::list(shortfall.suspect.gpus()),
+        "loss": shortfall.loss(),
+        "usual_bytes_per_s": shortfall.usual,
+    }
 }
 
 fn change_fields(change: &Change) -> Field {
@@ -185,28 +208,4 @@ fn change_fields(change: &Change) -> Field {
         "ratio": change.ratio,
         "dropped": change.dropped,
     }
-}
-
-fn change_row(change: &Change) -> Vec<String> {
-    let result = &change.result;
-    let (before, now) = if let Some(rate) = result.rate {
-        (Rate(change.baseline).to_string(), rate.to_string())
-    } else {
-        let before = Duration::try_from_secs_f64(change.baseline).ok();
-        (or_blank(before.map(short_time)), or_blank(result.time_per_op().map(short_time)))
-    };
-    vec![
-        result.experiment.to_string(),
-        bench_columns::case(result),
-        result.flow.label(),
-        before,
-        now,
-        signed_percent(change.ratio - 1.0),
-        or_blank(change.dropped.then_some("DROPPED")),
-    ]
-}
-
-fn signed_percent(share: f64) -> String {
-    // Adding zero turns a rounded -0.0 into 0.0.
-    format!("{:+.1}%", (share * 1000.0).round() / 10.0 + 0.0)
 }

@@ -59,9 +59,9 @@ pub fn full_table(results: &[&Measurement]) -> TextTable {
 /// The user's own loads have no case, and are told apart by their options.
 pub fn case(result: &Measurement) -> String {
     if result.experiment == ExperimentName::OwnLoads
-        && let Some((_, options)) = result.flow.spec.to_string().split_once(',')
+        && let Some(options) = result.options()
     {
-        return options.to_owned();
+        return options;
     }
     result.case.to_string()
 }
@@ -133,5 +133,6 @@ fn bytes(result: &Measurement) -> Option<String> {
 
 fn verdict(result: &Measurement) -> Option<String> {
     let failed = result.flow.failure.as_ref().map(|_| "failed".to_owned());
-    result.judgement.verdict.map(|verdict| verdict.to_string()).or(failed)
+    let mark = if result.is_only_tolerated() { "*" } else { "" };
+    result.judgement.verdict.map(|verdict| format!("{verdict}{mark}")).or(failed)
 }

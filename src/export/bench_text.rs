@@ -6,11 +6,13 @@ use super::bench_columns::{self, SHARED_BY_PAIRS, full_table, has_unproved_route
 use super::page::{Page, or_blank};
 use super::table::TextTable;
 use super::{flow, topo_text};
+use crate::bench::{Case, SiblingComparison};
 use crate::model::Model;
 use crate::sample::{
-    Conclusion, Experiment, ExperimentName, Group, Measurement, Place, Verdict, grouped,
+    Conclusion, Experiment, ExperimentName, Group, Judgement, Measurement, Place, Source, Verdict,
+    grouped,
 };
-use crate::units::counted;
+use crate::units::{counted, percent};
 
 /// The names of the experiments in the model, in the order that they ran.
 pub fn experiments(model: &Model) -> Vec<&ExperimentName> {
@@ -46,7 +48,52 @@ pub fn experiment(
     }
     legend(page, &results);
     remarks(page, &results);
-    page.paragraph(conclusion.map_or("It was stopped before its end.", |end| &end.sentence));
+    below_siblings(page, model, &results);
+    closing(page, model, "", conclusion);
+}
+
+/// The conclusion alone, with whatever went wrong.
+pub fn experiment_in_brief(page: &mut Page, model: &Model, name: &ExperimentName) {
+    let conclusion = model.conclusion_of(name.clone());
+    let skipped = if conclusion.is_some_and(|end| end.skipped) { " skipped." } else { "" };
+    page.gap();
+    closing(page, model, &format!("{name}:{skipped} "), conclusion);
+    let mut results: Vec<&Measurement> = model.results_of(name.clone()).collect();
+    below_siblings(page, model, &results);
+    results.retain(|result| is_abnormal(result));
+    remarks(page, &results);
+}
+
+/// The doctor's test has hundreds of results, so this gives only the grid of its plain copies.
+pub fn active_test(page: &mut Page, model: &Model) {
+    let results: Vec<&Measurement> = model.results_of(ExperimentName::Doctor).collect();
+    let mut plain = results.clone();
+    plain.retain(|result| Case::Alone.describes(result) || Case::Pair.describes(result));
+    if !plain.is_empty() {
+        page.paragraph(
+            "In GB/s, with both directions at once between GPUs. ! marks a result that is not normal.",
+        );
+        page.table(&grid(&places_of(&plain), &plain));
+    }
+    remarks(page, &results);
+    closing(page, model, "", model.conclusion_of(ExperimentName::Doctor));
+}
+
+fn closing(page: &mut Page, model: &Model, label: &str, conclusion: Option<&Conclusion>) {
+    let sentence = conclusion.map_or("It was stopped before its end.", |end| &end.sentence);
+    // The sentences in a recording are outside text, whoever seems to have written them.
+    if model.machine.source == Source::Replay {
+        page.paragraph(&format!("{label}{sentence}"));
+    } else {
+        page.own_paragraph(&format!("{label}{sentence}"));
+    }
+}
+
+fn below_siblings(page: &mut Page, model: &Model, results: &[&Measurement]) {
+    for shortfall in SiblingComparison::of(&model.machine, results).shortfalls {
+        let label = format!("below its siblings, {}", bench_columns::case(shortfall.results[0]));
+        page.item(label.trim_end_matches(", "), &shortfall.in_full());
+    }
 }
 
 /// A row for each pair would fill pages, so only the abnormal results are listed in full.
@@ -69,20 +116,28 @@ fn is_abnormal(result: &Measurement) -> bool {
 
 /// Draws a grid of rates for each case.
 fn grids(page: &mut Page, results: &[&Measurement]) {
-    let places: BTreeSet<Place> =
-        results.iter().flat_map(|result| [result.from, result.to]).collect();
-    let places = Vec::from_iter(places);
+    let places = places_of(results);
     for Group { key: case, members } in
         grouped(results.iter().map(|result| (&result.case, *result)))
     {
-        let by_ends: BTreeMap<_, _> =
-            members.into_iter().map(|result| ((result.from, result.to), result)).collect();
         page.paragraph(&format!("{case}, GB/s"));
-        page.table(&topo_text::grid(&places, |from, to| {
-            by_ends.get(&(from, to)).map_or("-".to_owned(), |result| grid_cell(result))
-        }));
+        page.table(&grid(&places, &members));
         page.gap();
     }
+}
+
+fn places_of(results: &[&Measurement]) -> Vec<Place> {
+    let places: BTreeSet<Place> =
+        results.iter().flat_map(|result| [result.from, result.to]).collect();
+    Vec::from_iter(places)
+}
+
+fn grid(places: &[Place], results: &[&Measurement]) -> TextTable {
+    let by_ends: BTreeMap<_, _> =
+        results.iter().map(|result| ((result.from, result.to), result)).collect();
+    topo_text::grid(places, |from, to| {
+        by_ends.get(&(from, to)).map_or("-".to_owned(), |result| grid_cell(result))
+    })
 }
 
 fn grid_cell(result: &Measurement) -> String {
@@ -117,6 +172,10 @@ fn legend(page: &mut Page, results: &[&Measurement]) {
     }
     if results.iter().filter_map(|result| result.judgement.expected).any(|range| range.from_link) {
         page.item("~", "worked out from the link's ceiling; no figure is published");
+    }
+    if results.iter().any(|result| result.is_only_tolerated()) {
+        let tolerance = percent(Judgement::TOLERANCE);
+        page.item("*", &format!("below its range, and normal only by the {tolerance} tolerance"));
     }
 }
 

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use super::field::{Field, object};
 use super::format::Format;
 use super::heading::Heading;
-use super::page::{Page, provenance};
-use super::{doctor_text, result};
+use super::page::Page;
+use super::ticket::{self, Identities};
+use super::{doctor_line, doctor_text, gpu, result};
 use crate::doctor::{Finding, Report};
 use crate::model::Model;
 
@@ -17,29 +18,28 @@ pub fn write_doctor(
     heading: &Heading,
     model: Option<&Model>,
     report: &Report,
+    identities: Identities,
 ) -> io::Result<()> {
     match format {
         Format::Csv => Err(format.refused_by("doctor")),
-        Format::Json => heading.fields().and(fields(model, report)).write_indented(out),
-        Format::Table | Format::Markdown => {
+        Format::Json => heading.fields().and(fields(model, report, identities)).write_indented(out),
+        Format::Line => writeln!(out, "{}", doctor_line::line(heading, report)),
+        Format::Markdown => ticket::page(heading, model, report, identities).write(out),
+        Format::Table => {
             let mut page = Page::new(format);
-            if page.is_markdown() {
-                page.heading(1, "gpulinktop doctor");
-            }
-            if let Some(words) = provenance(heading.source, heading.simulated) {
-                page.paragraph(words);
-            }
-            match model {
-                Some(model) if page.is_markdown() => doctor_text::ticket(&mut page, model, report),
-                _ => doctor_text::findings(&mut page, model, report),
+            heading.introduce(&mut page);
+            doctor_text::report(&mut page, model, report);
+            if let Some(model) = model.filter(|_| identities == Identities::Shown) {
+                ticket::identity_list(&mut page, model);
             }
             page.write(out)
         }
     }
 }
 
-fn fields(model: Option<&Model>, report: &Report) -> Field {
+fn fields(model: Option<&Model>, report: &Report, identities: Identities) -> Field {
     let results = model.iter().flat_map(|model| &model.results);
+    let identified = model.filter(|_| identities == Identities::Shown);
     object! {
         "worst": report.worst(),
         "findings": Field::list(report.findings.iter().map(|one| finding(model, one))),
@@ -48,6 +48,10 @@ fn fields(model: Option<&Model>, report: &Report) -> Field {
             object! { "check": omitted.check, "reason": omitted.reason.as_str() }
         })),
         "results": Field::list(results.map(|one| result::fields(one))),
+        "ignored": Field::list(report.ignored.iter().map(|one| finding(model, one))),
+        "gpus": identified.map(|model| {
+            Field::list(model.gpus.iter().map(|one| gpu::identity_for_a_vendor(model, one)))
+        }),
     }
 }
 

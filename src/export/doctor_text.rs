@@ -1,25 +1,21 @@
-//! The doctor's findings as text, and the report for a ticket that Markdown adds to them.
+//! The doctor's findings, and what it checked, as parts of a page.
 
-use super::page::{Page, or_blank, shown};
-use super::table::TextTable;
-use super::{bench_text, topo_text};
+use super::page::Page;
 use crate::doctor::{Cause, Finding, Report, Seen, Severity};
-use crate::model::{Gpu, Model};
-use crate::sample::{Duplex, GpuFrame, Keyword, LinkErrors, Missing, Reading};
-use crate::units::{Rate, counted, ranges};
+use crate::model::Model;
+use crate::sample::{Group, Keyword, grouped};
+use crate::units::{counted, ranges};
 
-pub fn findings(page: &mut Page, model: Option<&Model>, report: &Report) {
-    if page.is_markdown() {
-        page.heading(2, "Findings");
-    }
+pub fn report(page: &mut Page, model: Option<&Model>, report: &Report) {
     page.paragraph(&count_by_severity(report));
     for one in &report.findings {
         finding(page, model, one);
     }
+    ignored(page, report);
     coverage(page, report);
 }
 
-fn count_by_severity(report: &Report) -> String {
+pub fn count_by_severity(report: &Report) -> String {
     let mut counts = Vec::new();
     for severity in Severity::ALL.iter().rev() {
         let count = report.findings.iter().filter(|finding| finding.severity == *severity).count();
@@ -34,15 +30,15 @@ fn count_by_severity(report: &Report) -> String {
     }
 }
 
-fn finding(page: &mut Page, model: Option<&Model>, finding: &Finding) {
+pub fn finding(page: &mut Page, model: Option<&Model>, finding: &Finding) {
     page.heading(3, &title(finding));
-    page.item("What", &finding.summary);
+    page.own_item("What", &finding.summary);
     if let Some(model) = model.filter(|_| !finding.ongoing) {
         page.item("When", &time_span(model, finding.seen));
     }
-    page.item("Evidence", &finding.evidence);
+    page.own_item("Evidence", &finding.evidence);
     page.item("Cause", if finding.cause == Cause::Seen { "seen" } else { "suspected, not seen" });
-    page.item("Next step", &finding.next_step);
+    page.own_item("Next step", &finding.next_step);
 }
 
 pub fn title(finding: &Finding) -> String {
@@ -64,8 +60,16 @@ fn time_span(model: &Model, seen: Seen) -> String {
     format!("from {} to {last} UTC; it has ended", first.strftime("%F %T"))
 }
 
-/// Lists what was checked and what was not.
-fn coverage(page: &mut Page, report: &Report) {
+pub fn ignored(page: &mut Page, report: &Report) {
+    if !report.ignored.is_empty() {
+        let titles: Vec<String> = report.ignored.iter().map(title).collect();
+        page.gap();
+        page.paragraph(&format!("Ignored: {}.", titles.join("; ")));
+    }
+}
+
+/// Lists what was checked and what was not. Checks that have the same excuse share an entry.
+pub fn coverage(page: &mut Page, report: &Report) {
     if !report.checked.is_empty() {
         page.gap();
         page.paragraph(&format!("Checked: {}.", report.checked.join(", ")));
@@ -74,92 +78,14 @@ fn coverage(page: &mut Page, report: &Report) {
         page.gap();
         page.paragraph("Not checked:");
     }
-    for omitted in &report.not_checked {
-        page.item(omitted.check, &omitted.reason);
+    let omissions = report.not_checked.iter().map(|omitted| (&omitted.reason, omitted.check));
+    for Group { key: reason, members: checks } in grouped(omissions) {
+        match checks[..] {
+            [only] => page.item(only, reason),
+            _ => page.item(
+                &counted(checks.len(), "check"),
+                &format!("{reason} ({})", checks.join(", ")),
+            ),
+        }
     }
-}
-
-/// Reads no host name, user, UUID or command line from the model, so none can leak.
-pub fn ticket(page: &mut Page, model: &Model, report: &Report) {
-    findings(page, Some(model), report);
-    machine(page, model);
-    page.heading(2, "Topology");
-    topo_text::wiring(page, model, true);
-    page.heading(2, "Measurements");
-    last_interval(page, model);
-    for experiment in bench_text::experiments(model) {
-        bench_text::experiment(page, model, experiment, model.conclusion_of(experiment.clone()));
-    }
-}
-
-fn machine(page: &mut Page, model: &Model) {
-    let host = &model.machine.host;
-    page.heading(2, "Machine");
-    page.item("Time", &format!("{:.0}", model.machine.time_of(model.now())));
-    page.item("gpulinktop", env!("CARGO_PKG_VERSION"));
-    page.item("Driver", host.driver_version.as_deref().unwrap_or("not known"));
-    page.item("Virtual machine", yes_or_no(host.virtual_machine));
-    page.item("Container", yes_or_no(host.container));
-    page.item("IOMMU", yes_or_no(host.iommu));
-    for node in &host.nodes {
-        let cpus = if node.cpus.is_empty() { "none" } else { &node.cpus };
-        page.item(&format!("NUMA node {}", node.id), &format!("CPUs {cpus}"));
-    }
-    topo_text::gpus(page, model);
-}
-
-fn yes_or_no(fact: bool) -> &'static str {
-    if fact { "yes" } else { "no" }
-}
-
-fn last_interval(page: &mut Page, model: &Model) {
-    page.heading(3, "The last interval watched");
-    let titles = [
-        ">gpu",
-        "link now",
-        "link under load",
-        ">host in / out GB/s",
-        ">NVLink in / out GB/s",
-        ">memory used",
-        ">PCIe replays",
-        ">NVLink errors",
-    ];
-    page.table(&TextTable::new(&titles, model.gpus.iter().map(last_interval_row)));
-    page.paragraph(
-        "Errors are those gained while watching, with the driver's own total in brackets. ~ is an \
-         estimate, and > a partial sum.",
-    );
-}
-
-fn last_interval_row(gpu: &Gpu) -> Vec<String> {
-    let (frame, traffic) = (&gpu.frame, &gpu.traffic);
-    vec![
-        gpu.id().0.to_string(),
-        shown(frame.pcie_link),
-        or_blank(gpu.watch.link_under_load()),
-        in_and_out(traffic.host, if traffic.estimated { "~" } else { "" }),
-        in_and_out(traffic.nvlink, if traffic.nvlink_partial { ">" } else { "" }),
-        shown(frame.memory.map(|memory| format!("{} of {}", memory.used, memory.total))),
-        shown(
-            frame.pcie_errors.map(|errors| with_total(errors.replays, errors.driver_total_replays)),
-        ),
-        shown(nvlink_errors(frame)),
-    ]
-}
-
-fn in_and_out(rates: Reading<Duplex<Rate>>, mark: &str) -> String {
-    shown(rates.map(|rates| format!("{mark}{} / {mark}{}", rates.rx.figure(), rates.tx.figure())))
-}
-
-/// The errors of all the links that give a count.
-fn nvlink_errors(frame: &GpuFrame) -> Reading<String> {
-    let by_link = frame.links.iter().filter_map(|link| link.errors.ok());
-    let gained = by_link.clone().map(LinkErrors::total).reduce(u64::saturating_add);
-    let driver_total = by_link.filter_map(|errors| errors.driver_total).reduce(u64::saturating_add);
-    let gained = gained.ok_or(frame.status.missing().unwrap_or(Missing::Unsupported))?;
-    Ok(with_total(gained, driver_total))
-}
-
-fn with_total(gained: u64, driver_total: Option<u64>) -> String {
-    driver_total.map_or(gained.to_string(), |total| format!("{gained} ({total})"))
 }

@@ -27,6 +27,7 @@ pub fn fields(flow: &FlowStatus, rate: Option<Rate>, proof: Proof, judgement: &J
         "verified": flow.verified,
         "verdict": judgement.verdict,
         "verdict_reason": judgement.reason.as_ref(),
+        "only_tolerated": judgement.only_tolerates(rate),
         "host_numa_node": flow.node,
         "setup_s": Some(flow.setup).filter(|time| !time.is_zero()),
         "alloc": flow.alloc.map(alloc),
@@ -112,6 +113,9 @@ pub fn sentence(view: &FlowView) -> String {
     // A verdict of corrupt would only repeat that the bytes are wrong.
     if view.judgement.verdict != Some(Verdict::Corrupt) {
         parts.extend(verdict(&view.judgement));
+    }
+    if view.judgement.only_tolerates(view.rate) {
+        parts.push("though below its range".to_owned());
     }
     parts.extend(flow.note.as_ref().map(ToString::to_string));
     format!("{} {}", flow.label(), parts.join(", "))

@@ -12,6 +12,7 @@ keywords! {
         Json = "json",
         Csv = "csv",
         Markdown = "markdown",
+        Line = "line",
     }
 }
 

@@ -10,7 +10,7 @@ use crate::sample::{
 use crate::units::whole as whole_number;
 
 /// Why a fact that the driver gives once is missing.
-fn why_undescribed(gpu: &Gpu) -> Missing {
+pub fn why_undescribed(gpu: &Gpu) -> Missing {
     gpu.frame.status.missing().unwrap_or(Missing::Unsupported)
 }
 
@@ -25,6 +25,16 @@ pub fn identity(model: &Model, gpu: &Gpu) -> Field {
         "cuda_index": model.frame.loads.cuda_index(info.id),
         "numa_node": info.node.ok_or(why),
     }
+}
+
+/// The same, with what `--identify` reads.
+pub fn identity_for_a_vendor(model: &Model, gpu: &Gpu) -> Field {
+    let (info, why) = (&gpu.info, why_undescribed(gpu));
+    let hardware = object! {
+        "serial": info.serial.as_ref().ok_or(why),
+        "vbios_version": info.vbios.as_ref().ok_or(why),
+    };
+    identity(model, gpu).and(hardware).with_reasons()
 }
 
 /// The figures of the latest interval, without the lists.

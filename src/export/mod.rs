@@ -4,11 +4,13 @@
 //! tree; CSV columns and Prometheus gauges are paths into it. Each command has a file that
 //! chooses the format, and one ending in `_text` that writes what people read.
 
+mod baseline_text;
 mod bench;
 mod bench_columns;
 mod bench_text;
 mod csv;
 mod doctor;
+mod doctor_line;
 mod doctor_text;
 mod field;
 mod flow;
@@ -28,6 +30,8 @@ mod summary_content;
 mod summary_sentence;
 mod summary_text;
 mod table;
+mod ticket;
+mod ticket_figures;
 mod topo;
 mod topo_text;
 
@@ -40,4 +44,5 @@ pub use scope::write_scope;
 pub use stat::StatWriter;
 pub use summary::{write_summary, write_unwatched_run};
 pub use summary_content::{CommandOutcome, Summary};
+pub use ticket::Identities;
 pub use topo::write_topo;

@@ -8,6 +8,7 @@ use super::table::{self, TextTable};
 use crate::sample::{Keyword, Missing, Reading, Source, Text};
 
 const WIDTH: usize = 80;
+const NO_BREAK: &str = "\u{a0}";
 
 /// Writes a reading for a table, where a gap is one short word.
 pub fn shown<T: ToString>(reading: Reading<T>) -> String {
@@ -37,8 +38,14 @@ pub fn provenance(source: Source, simulated: bool) -> Option<&'static str> {
 /// Keeps text from becoming markup, a link, a mention or a reference in a ticket.
 fn escaped(text: &str) -> String {
     let mut safe = String::new();
-    for c in text.chars() {
+    for (at, c) in text.char_indices() {
         match c {
+            // Inside a word it is no markup, and `NCCL_P2P_DISABLE` must paste as it is.
+            '_' if text[..at].ends_with(char::is_alphanumeric)
+                && text[at + 1..].starts_with(char::is_alphanumeric) =>
+            {
+                safe.push(c);
+            }
             '<' => safe.push_str("&lt;"),
             '>' => safe.push_str("&gt;"),
             '&' => safe.push_str("&amp;"),
@@ -49,6 +56,30 @@ fn escaped(text: &str) -> String {
         }
     }
     safe.replace("://", "\\://").replace("www.", "www\\.")
+}
+
+/// Rewrites the text between backticks with `code` and the rest with `prose`. A backtick without a
+/// partner is prose.
+fn map_code_spans(
+    mut text: &str,
+    prose: impl Fn(&str) -> String,
+    code: impl Fn(&str) -> String,
+) -> String {
+    let mut mapped = String::new();
+    while let Some((before, rest)) = text.split_once('`')
+        && let Some((span, after)) = rest.split_once('`')
+        && !span.is_empty()
+        && !after.starts_with('`')
+    {
+        mapped.extend([&prose(before), "`", &code(span), "`"]);
+        text = after;
+    }
+    mapped + &prose(text)
+}
+
+/// Markdown shows whatever is in a code span as it is, so only the rest is escaped.
+fn with_code(text: &str) -> String {
+    map_code_spans(&Text::from(text), escaped, str::to_owned)
 }
 
 pub struct Page {
@@ -132,19 +163,50 @@ impl Page {
         }
     }
 
+    /// Adds an entry in the program's own words, where backticks mark a command.
+    pub fn own_item(&mut self, label: &str, text: &str) {
+        if self.is_markdown {
+            self.line(&format!("- **{}:** {}", self.cleaned(label), with_code(text)));
+        } else {
+            self.item(label, text);
+        }
+    }
+
+    /// Adds a paragraph in the program's own words, where backticks mark a command.
+    pub fn own_paragraph(&mut self, text: &str) {
+        if self.is_markdown {
+            self.gap();
+            self.line(&with_code(text));
+            self.gap();
+        } else {
+            self.paragraph(text);
+        }
+    }
+
+    /// Adds what `fill` writes to a Markdown page, hidden until its title is clicked.
+    pub fn folded(&mut self, title: &'static str, fill: impl FnOnce(&mut Self)) {
+        self.gap();
+        self.line(&format!("<details><summary>{title}</summary>"));
+        self.gap();
+        fill(self);
+        self.gap();
+        self.line("</details>");
+    }
+
     fn wrapped(&mut self, indent: &str, text: &str) {
         self.wrapped_under(indent, &indent.repeat(2), text);
     }
 
     fn wrapped_under(&mut self, indent: &str, hanging: &str, text: &str) {
-        let text = self.cleaned(text);
         // Commands and paths stay whole, so that they can be copied.
+        let text =
+            map_code_spans(&self.cleaned(text), str::to_owned, |code| code.replace(' ', NO_BREAK));
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(indent)
             .subsequent_indent(hanging)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .break_words(false);
-        self.line(&textwrap::fill(text.trim(), options));
+        self.line(&textwrap::fill(text.trim(), options).replace(NO_BREAK, " "));
     }
 
     /// Adds lines whose spacing matters. They are not cleaned, so they must be the program's own words.

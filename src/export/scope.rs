@@ -26,18 +26,23 @@ const CSV_COLUMNS: &[&str] = &[
     "trace_source",
 ];
 
-pub fn write_scope(out: &mut dyn Write, format: Format, model: &Model) -> io::Result<()> {
+pub fn write_scope(
+    out: &mut dyn Write,
+    format: Format,
+    heading: &Heading,
+    model: &Model,
+) -> io::Result<()> {
     match format {
-        Format::Table => scope_text::page(model).write(out),
-        Format::Json => document(model).write_indented(out),
+        Format::Table => scope_text::page(heading, model).write(out),
+        Format::Json => document(heading, model).write_indented(out),
         Format::Csv => csv::write(out, CSV_COLUMNS, true, sample_rows(model)),
-        Format::Markdown => Err(format.refused_by("scope")),
+        Format::Markdown | Format::Line => Err(format.refused_by("scope")),
     }
 }
 
-fn document(model: &Model) -> Field {
+fn document(heading: &Heading, model: &Model) -> Field {
     let gpus = model.gpus.iter().map(|gpu| describe(model, gpu).with_reasons());
-    Heading::of(model).fields().and(object! { "gpus": Field::list(gpus) })
+    heading.fields().and(object! { "gpus": Field::list(gpus) })
 }
 
 fn describe(model: &Model, gpu: &Gpu) -> Field {

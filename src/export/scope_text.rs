@@ -1,7 +1,8 @@
 //! `scope` as text: a row of figures for each GPU, and then what each job waits for.
 
 use super::format::Format;
-use super::page::{Page, provenance, shown};
+use super::heading::Heading;
+use super::page::{Page, shown};
 use super::table::TextTable;
 use crate::model::job::{Bound, DirectionUse, JobAnalysis, LikelyCause, Trace};
 use crate::model::{Gpu, Model};
@@ -21,11 +22,10 @@ struct AnalysedGpu<'a> {
     analysis: JobAnalysis,
 }
 
-pub fn page(model: &Model) -> Page {
+pub fn page(heading: &Heading, model: &Model) -> Page {
     let mut page = Page::new(Format::Table);
-    if let Some(words) = provenance(model.machine.source, model.machine.simulated) {
-        page.paragraph(words);
-    }
+    heading.introduce(&mut page);
+    page.gap();
     page.table(&TextTable::new(&TITLES, model.gpus.iter().map(row)));
     let judged = model.gpus.iter().filter_map(analysed_gpu);
     page.gap();

@@ -88,7 +88,7 @@ impl StatWriter {
             Format::Table => write_all(out, self.table.interval(model)),
             Format::Json => document(model).write_line(out),
             Format::Csv => csv::write(out, CSV_COLUMNS, is_first, csv_rows(model)),
-            Format::Markdown => Err(self.format.refused_by("stat")),
+            Format::Markdown | Format::Line => Err(self.format.refused_by("stat")),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::field::{Field, NamedField, object};
 use super::format::Format;
 use super::heading::Heading;
-use super::page::{Page, provenance};
+use super::page::Page;
 use super::summary_content::{CommandOutcome, Summary};
 use super::summary_sentence::closing_sentence;
 use super::{doctor, gpu, summary_text};
@@ -15,9 +15,9 @@ use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
 use crate::sample::{Keyword, Missing, Slowdown};
 
 pub fn write_summary(out: &mut dyn Write, format: Format, summary: &Summary) -> io::Result<()> {
-    let heading = Heading::of(&summary.model);
+    let heading = Heading::of(&summary.model).interrupted(summary.was_interrupted);
     match format {
-        Format::Csv => Err(format.refused_by("summary")),
+        Format::Csv | Format::Line => Err(format.refused_by("summary")),
         Format::Json => heading.fields().and(fields(summary)).write_indented(out),
         Format::Table | Format::Markdown => {
             let mut page = first_lines(format, &heading);
@@ -51,14 +51,12 @@ fn first_lines(format: Format, heading: &Heading) -> Page {
     if page.is_markdown() {
         page.heading(1, "gpulinktop summary");
     }
-    if let Some(words) = provenance(heading.source, heading.simulated) {
-        page.paragraph(words);
-    }
+    heading.introduce(&mut page);
     page
 }
 
 fn fields(summary: &Summary) -> Field {
-    let Summary { model, span, findings, command } = summary;
+    let Summary { model, span, findings, command, .. } = summary;
     let times = object! {
         "started": model.machine.time_of(span.start),
         "seconds": summary.time(),

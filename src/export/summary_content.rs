@@ -26,6 +26,8 @@ pub struct Summary {
     pub span: SpanSummary,
     pub findings: Vec<Finding>,
     pub command: Option<CommandOutcome>,
+    /// A signal ended the span early. That of `run` always lasts as long as its command.
+    pub was_interrupted: bool,
 }
 
 impl Summary {

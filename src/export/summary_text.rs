@@ -23,7 +23,7 @@ const PARTIAL_MARK: &str = ">";
 type WireOf = fn(&GpuSummary) -> Reading<WireTotal>;
 
 pub fn report(page: &mut Page, summary: &Summary) {
-    let Summary { model, span, findings, command } = summary;
+    let Summary { model, span, findings, command, .. } = summary;
     page.paragraph(&command.as_ref().map_or_else(|| time_span(summary), outcome));
     if !span.gpus.is_empty() {
         let tables = tables(model, &span.gpus);
@@ -40,12 +40,12 @@ pub fn report(page: &mut Page, summary: &Summary) {
     for finding in findings {
         page.heading(3, &doctor_text::title(finding));
         page.item("What", &finding.summary);
-        page.item("Next step", &finding.next_step);
+        page.own_item("Next step", &finding.next_step);
     }
     if !(span.gpus.is_empty() && findings.is_empty()) {
         page.gap();
     }
-    page.paragraph(&closing_sentence(summary));
+    page.own_paragraph(&closing_sentence(summary));
 }
 
 pub fn outcome(command: &CommandOutcome) -> String {
@@ -63,7 +63,7 @@ pub fn outcome(command: &CommandOutcome) -> String {
 fn time_span(summary: &Summary) -> String {
     let machine = &summary.model.machine;
     let start = machine.time_of(summary.span.start).strftime("%F %T");
-    format!("{}: {} from {start} UTC", machine.host.name, length(summary.time()))
+    format!("{} from {start} UTC", length(summary.time()))
 }
 
 fn length(time: Duration) -> String {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::field::{Field, object};
 use super::format::Format;
 use super::heading::Heading;
-use super::page::{Page, provenance};
+use super::page::Page;
 use super::{gpu, topo_text};
 use crate::model::topology::{self, Branch, BranchKind, Pair};
 use crate::model::{Gpu, Model};
@@ -14,22 +14,20 @@ use crate::sample::{Keyword, PeerAccess};
 pub fn write_topo(
     out: &mut dyn Write,
     format: Format,
+    heading: &Heading,
     model: &Model,
     ascii: bool,
 ) -> io::Result<()> {
-    let machine = &model.machine;
     match format {
-        Format::Json => Heading::of(model).fields().and(fields(model)).write_indented(out),
+        Format::Json => heading.fields().and(fields(model)).write_indented(out),
         Format::Table | Format::Markdown => {
             let mut page = Page::new(format);
-            if let Some(words) = provenance(machine.source, machine.simulated) {
-                page.paragraph(words);
-            }
+            heading.introduce(&mut page);
             topo_text::gpus(&mut page, model);
             topo_text::wiring(&mut page, model, ascii);
             page.write(out)
         }
-        Format::Csv => Err(format.refused_by("topo")),
+        Format::Csv | Format::Line => Err(format.refused_by("topo")),
     }
 }
 

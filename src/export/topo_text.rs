@@ -35,7 +35,7 @@ const ASCII_GUIDES: GuideGlyphs =
 /// With more places than this, a grid heads its columns with numbers alone, to stay narrow.
 const MOST_PLACES_NAMED: usize = 10;
 
-fn host_link(gpu: &Gpu) -> String {
+pub fn host_link(gpu: &Gpu) -> String {
     if let Some(c2c) = gpu.info.c2c {
         return format!("C2C x{}", c2c.links);
     }
@@ -84,7 +84,7 @@ fn gpu_row(model: &Model, gpu: &Gpu) -> Vec<String> {
     ]
 }
 
-fn nvlinks_up(gpu: &Gpu) -> String {
+pub fn nvlinks_up(gpu: &Gpu) -> String {
     match gpu.nvlinks() {
         Err(Missing::Unsupported) => "no NVLink".to_owned(),
         links => {
@@ -118,7 +118,13 @@ pub fn wiring(page: &mut Page, model: &Model, ascii: bool) {
     let pairs = topology::pairs(machine);
     routes(page, machine, &pairs);
     ceilings(page, machine, &pairs);
-    peer_access(page, &pairs);
+    links(page, model, ascii);
+}
+
+/// The wiring without its two grids, which follow from the rest.
+pub fn links(page: &mut Page, model: &Model, ascii: bool) {
+    let machine = &model.machine_as_trained();
+    peer_access(page, &topology::pairs(machine));
     nvlinks(page, model);
     pcie_tree(page, model, &topology::tree(machine), if ascii { &ASCII_GUIDES } else { &GUIDES });
 }
@@ -249,8 +255,7 @@ fn branch_name(branch: &Branch) -> String {
     match &branch.kind {
         BranchKind::Node(Some(node)) => format!("NUMA node {node}"),
         BranchKind::Node(None) => "host (no NUMA node is named)".to_owned(),
-        // Read from a recording, a bus id could be any text, and a drawing is not escaped.
-        BranchKind::Uplink(port) => format!("switch below {port}").replace('`', "'"),
+        BranchKind::Uplink(port) => format!("switch below {port}"),
         BranchKind::Gpu(id) => id.to_string(),
     }
 }

@@ -21,6 +21,9 @@ use crate::units::{Moment, Rate};
 /// A GPU that would be full sooner than this is full.
 const AS_GOOD_AS_FULL: Duration = Duration::from_secs(1);
 
+/// A link that saves power runs at this generation or a lower one.
+const FASTEST_RESTING_GENERATION: u32 = 2;
+
 /// The PCIe link as it should be shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PresentLink {
@@ -120,13 +123,23 @@ impl Gpu {
         topology::host_ceiling(&self.info, self.frame.pcie_link)
     }
 
+    /// The link as it trained, where that shows without a load: the GPU is at full performance, and
+    /// the link holds still at a speed that saving power does not explain. Some workstation cards
+    /// cycle through Gen1 and Gen2 all the time that they are idle.
+    pub fn link_at_rest(&self) -> Option<PcieLink> {
+        self.watch.link_while_awake().filter(|link| {
+            link.generation > FASTEST_RESTING_GENERATION || !self.info.may_rest_its_link()
+        })
+    }
+
     /// The link at the width that it has now and the generation that it reaches under load. An idle
     /// link slows down to save power, which is not shown.
     pub fn present_link(&self) -> Reading<PresentLink> {
         let best = self.info.best_pcie_link()?;
         let now = self.frame.pcie_link.ok();
-        let generation = self.watch.link_under_load().map_or(best.generation, |loaded| {
-            loaded.generation.max(now.map_or(0, |now| now.generation))
+        let trained = self.watch.link_under_load().or_else(|| self.link_at_rest());
+        let generation = trained.map_or(best.generation, |trained| {
+            trained.generation.max(now.map_or(0, |now| now.generation))
         });
         let link =
             PcieLink { generation, width: now.map_or(best.width, |now| now.width) }.common(best);

@@ -9,8 +9,8 @@ use crate::sample::{
 use crate::spec::{CopySpec, Engine, Peer};
 use crate::units::{Bytes, Rate};
 
-/// A rate is slow below this share of its range's low end, which leaves room for noise.
-const SLOW_BELOW: f64 = 0.9;
+/// A rate is slow below this share of its range's low end.
+const SLOW_BELOW: f64 = 1.0 - Judgement::TOLERANCE;
 /// A slow verdict may rest on an interquartile range up to this share of the median.
 const WIDEST_SPREAD: f64 = 0.15;
 /// With the other direction busy, healthy PCIe links have given as little as this share.

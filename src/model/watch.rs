@@ -21,11 +21,23 @@ const FREE_SHARE_AFTER_FULL: f64 = 0.05;
 const OTHERS_FRAMES_KEPT: usize = 10;
 const OTHERS_FRAMES_NEEDED: usize = 3;
 
-/// The PCIe link when it was last under load, and in how many loaded frames in a row it was so.
+/// A state of the PCIe link, and in how many of the frames that count it was seen in a row.
 #[derive(Clone, Copy, Debug)]
-struct LoadedLink {
+struct RepeatedLink {
     link: PcieLink,
     frames: u32,
+}
+
+impl RepeatedLink {
+    fn after(earlier: Option<Self>, link: PcieLink) -> Self {
+        let frames = earlier.filter(|earlier| earlier.link == link).map_or(0, |same| same.frames);
+        Self { link, frames: frames.saturating_add(1) }
+    }
+
+    /// The link, once it has been seen twice: one look may catch it still waking up.
+    fn settled(self) -> Option<PcieLink> {
+        (self.frames >= 2).then_some(self.link)
+    }
 }
 
 /// Traffic of which none is this program's own.
@@ -44,7 +56,9 @@ struct StretchedInterval {
 
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
-    loaded_link: Option<LoadedLink>,
+    loaded_link: Option<RepeatedLink>,
+    /// This is forgotten whenever the GPU leaves full performance.
+    awake_link: Option<RepeatedLink>,
     best_loaded_link: Option<PcieLink>,
     /// At least this much memory had no owner, both in this frame and in the one before.
     pub lasting_unattributed: Bytes,
@@ -57,9 +71,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The link under load, once it has been seen twice: one look may catch it still waking up.
+    /// The link as it settled when it was last under load.
     pub fn link_under_load(&self) -> Option<PcieLink> {
-        self.loaded_link.filter(|loaded| loaded.frames >= 2).map(|loaded| loaded.link)
+        self.loaded_link?.settled()
+    }
+
+    /// The link as it has settled, while the GPU is at full performance with or without work.
+    pub(super) fn link_while_awake(&self) -> Option<PcieLink> {
+        self.awake_link?.settled()
     }
 
     /// The fastest that the link has been under load in this watch.
@@ -136,6 +155,9 @@ impl Watch {
         self.lasting_unattributed =
             unattributed_before.min(later.unattributed().ok()).unwrap_or_default();
 
+        let awake_link = later.pcie_link.ok().filter(|_| later.full_performance == Ok(true));
+        self.awake_link = awake_link.map(|link| RepeatedLink::after(self.awake_link, link));
+
         let mut news = Vec::from_iter(self.observe_link(later, traffic));
         news.extend(self.observe_errors(at, later));
         news.extend(self.observe_memory(later).filter(|_| earlier.is_some()));
@@ -174,9 +196,7 @@ impl Watch {
     fn observe_link(&mut self, frame: &GpuFrame, traffic: &Traffic) -> Option<String> {
         let link = frame.pcie_link.ok().filter(|_| is_under_load(frame, traffic))?;
         let settled = self.link_under_load();
-        let frames =
-            self.loaded_link.filter(|loaded| loaded.link == link).map_or(0, |loaded| loaded.frames);
-        self.loaded_link = Some(LoadedLink { link, frames: frames.saturating_add(1) });
+        self.loaded_link = Some(RepeatedLink::after(self.loaded_link, link));
         if self.best_loaded_link.is_none_or(|best| link.ceiling() > best.ceiling()) {
             self.best_loaded_link = Some(link);
         }

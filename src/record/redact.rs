@@ -68,6 +68,7 @@ impl Redactor {
 fn redact_machine(machine: &mut Machine) {
     machine.host.name = REDACTED.into();
     for gpu in machine.gpus.iter_mut().map(Arc::make_mut) {
+        gpu.serial = gpu.serial.as_ref().map(|_| REDACTED.into());
         gpu.uuid = gpu.uuid.as_ref().map(|_| format!("{REDACTED}-{}", gpu.id).into());
     }
 }

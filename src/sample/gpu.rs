@@ -49,6 +49,11 @@ pub struct GpuInfo {
     /// Whether it would power down if nothing used or watched it.
     #[serde(default)]
     pub sleeps_when_idle: bool,
+    /// This and the VBIOS version are read only for `doctor --identify`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vbios: Option<Text>,
 }
 
 impl GpuInfo {
@@ -72,6 +77,8 @@ impl GpuInfo {
             minor_number: None,
             tunnelled: false,
             sleeps_when_idle: false,
+            serial: None,
+            vbios: None,
         }
     }
 
@@ -90,6 +97,12 @@ impl GpuInfo {
 
     pub fn is_integrated(&self) -> bool {
         self.form() == Some(Form::Integrated)
+    }
+
+    /// Whether it may drop its link to Gen1 or Gen2 while idle. Modules, and the data-centre cards
+    /// of Hopper and Blackwell, have no state in which they save power that way.
+    pub fn may_rest_its_link(&self) -> bool {
+        self.form() != Some(Form::Module) && !matches!(self.compute_major, Some(9 | 10))
     }
 
     /// The best link, unless the GPU is integrated. In a recording of version 0.1, `best_link` may

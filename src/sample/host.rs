@@ -28,6 +28,9 @@ pub struct HostInfo {
     /// The GPUs that are on the bus but not in the driver, or `None` if they were not looked for.
     #[serde(default)]
     pub unlisted_gpus: Option<Vec<UnlistedGpu>>,
+    /// How many GPUs the driver lists that `--gpus` leaves out.
+    #[serde(default)]
+    pub unwatched_gpus: usize,
     /// How many GPUs are in MIG mode but not watched. The links to them read as down.
     #[serde(default)]
     pub unwatched_mig_gpus: usize,

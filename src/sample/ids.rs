@@ -32,7 +32,16 @@ impl fmt::Display for NodeId {
 
 /// A PCI address, spelt as sysfs does: `0000:3b:00.0`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String")]
 pub struct BusId(Text);
+
+/// A recording may hold any text here, and findings put addresses into commands that are pasted.
+impl From<String> for BusId {
+    fn from(recorded: String) -> Self {
+        let is_foreign = |c: char| !c.is_ascii_hexdigit() && c != ':' && c != '.';
+        Self(recorded.replace(is_foreign, "?").into())
+    }
+}
 
 impl BusId {
     /// Reads NVML's, sysfs's and lspci's spellings. The all-F placeholder is not an address.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::experiment_name::ExperimentName;
 use super::flow::FlowStatus;
 use super::flow_ends::FlowEnds;
+use super::ids::GpuId;
 use super::keyword::keywords;
 use super::pcie::PcieLink;
 use super::route::{Place, Route};
@@ -70,6 +71,17 @@ pub struct Judgement {
     pub reason: Option<Text>,
 }
 
+impl Judgement {
+    /// A rate is still normal this far below its range's low end, which leaves room for noise.
+    pub const TOLERANCE: f64 = 0.1;
+
+    /// Whether the rate lies below the expected range, and is normal only by the tolerance.
+    pub fn only_tolerates(&self, rate: Option<Rate>) -> bool {
+        self.verdict == Some(Verdict::Normal)
+            && rate.zip(self.expected).is_some_and(|(rate, expected)| rate < expected.low)
+    }
+}
+
 /// One flow of one experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
@@ -93,6 +105,9 @@ pub struct Measurement {
     pub judgement: Judgement,
     /// The GPU's PCIe link while the copy ran.
     pub link: Option<PcieLink>,
+    /// Someone else's job was on one of its GPUs.
+    #[serde(default)]
+    pub beside_job: bool,
 }
 
 impl Measurement {
@@ -119,8 +134,27 @@ impl Measurement {
             },
             judgement: Judgement::default(),
             link: None,
+            beside_job: false,
             flow,
         }
+    }
+
+    /// The GPUs at its ends, each once and in order.
+    pub fn gpus(&self) -> Vec<GpuId> {
+        let mut gpus: Vec<GpuId> =
+            [self.from, self.to].into_iter().filter_map(Place::gpu).collect();
+        gpus.sort();
+        gpus.dedup();
+        gpus
+    }
+
+    /// Its spec without the ends, if that leaves anything.
+    pub fn options(&self) -> Option<String> {
+        self.flow.spec.to_string().split_once(',').map(|(_, options)| options.to_owned())
+    }
+
+    pub fn is_only_tolerated(&self) -> bool {
+        self.judgement.only_tolerates(self.rate)
     }
 
     pub fn time_per_op(&self) -> Option<Duration> {

@@ -23,6 +23,8 @@ pub struct Options {
     pub eager: bool,
     /// Every frame has even the readings that are usually taken seldom.
     pub thorough: bool,
+    /// Each GPU's serial number and VBIOS version are read too.
+    pub identify: bool,
 }
 
 impl Default for Options {
@@ -38,6 +40,7 @@ impl Default for Options {
             provisional: false,
             eager: true,
             thorough: false,
+            identify: false,
         }
     }
 }
@@ -53,6 +56,7 @@ impl Options {
             pcie_source: self.pcie_source,
             eager: self.eager,
             thorough: self.thorough,
+            identify: self.identify,
         }
     }
 }

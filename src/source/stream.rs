@@ -19,6 +19,8 @@ pub struct SourceOptions {
     pub eager: bool,
     /// Every frame has even the readings that are usually taken seldom.
     pub thorough: bool,
+    /// Each GPU's serial number and VBIOS version are read too.
+    pub identify: bool,
 }
 
 /// A place that records can come from, as the command line names it.

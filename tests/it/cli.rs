@@ -243,6 +243,7 @@ fn an_interrupted_check_prints_what_it_has_and_does_not_pass() {
         output.read_to_string(&mut text).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(status), "{text}");
         assert!(text.contains("SIMULATED") && text.contains("interrupted, so"), "{text}");
+        assert!(text.contains("INTERRUPTED: it was stopped early"), "{text}");
     }
 }
 

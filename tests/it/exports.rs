@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use gpulinktop::bench::baseline::Change;
+use gpulinktop::bench::baseline::{BaselineComparison, Change};
 use gpulinktop::doctor::{Finding, FindingId, NotChecked, Report, Severity};
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Metrics, StatWriter, write_doctor, write_topo,
+    BenchWriter, Format, Heading, Identities, Metrics, StatWriter, write_doctor, write_topo,
 };
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
@@ -75,7 +75,12 @@ fn report() -> Report {
     )
     .next("Reseat the card.");
     let not_checked = vec![NotChecked { check: "copies", reason: "needs --active".to_owned() }];
-    Report { findings: vec![finding], checked: vec!["links", "memory"], not_checked }
+    Report {
+        findings: vec![finding],
+        checked: vec!["links", "memory"],
+        not_checked,
+        ignored: Vec::new(),
+    }
 }
 
 #[test]
@@ -141,7 +146,8 @@ fn csv_has_the_documented_columns_one_header_and_empty_cells_for_gaps() {
     let manual = include_str!("../../docs/formats.md").replace(",\n", ",");
     let (model, mut writer) = (troubled().model, StatWriter::new(Format::Csv));
     let stat = text(|out| writer.write(out, &model).and_then(|()| writer.write(out, &model)));
-    let bench = text(|out| BenchWriter::new(Format::Csv).finish(out, &model, &[]));
+    let bench =
+        text(|out| BenchWriter::new(Format::Csv).finish(out, &Heading::of(&model), &model, None));
     for (table, rows) in [(&stat, 8), (&bench, 2)] {
         assert!(manual.lines().any(|line| Some(line) == table.lines().next()), "{table}");
         assert_eq!(csv::Reader::from_reader(table.as_bytes()).records().flatten().count(), rows);
@@ -161,8 +167,13 @@ fn a_closed_pipe_is_reported_as_one() {
     }
 }
 
-/// A finished, a skipped and an interrupted experiment, with a drop from the baseline.
-fn bench(format: Format) -> String {
+/// Snapshots must outlast a release.
+pub fn without_version(report: &str) -> String {
+    report.replace(concat!("gpulinktop ", env!("CARGO_PKG_VERSION")), "gpulinktop VERSION")
+}
+
+/// A finished, a skipped and an interrupted experiment.
+fn three_experiments() -> Model {
     let mut model = troubled().model;
     let mut failed = result(at(8), "matrix", "gpu1:gpu0");
     (failed.rate, failed.judgement.verdict) = (None, None);
@@ -177,21 +188,36 @@ fn bench(format: Format) -> String {
     for result in [result(at(8), "matrix", "gpu0:gpu1"), failed, unsure] {
         model.apply(&Record::Result(result.into()));
     }
-    let change =
-        Change { result: model.results[0].clone(), baseline: 62.5e9, ratio: 0.8, dropped: true };
-    let mut writer = BenchWriter::new(format);
+    model
+}
+
+fn bench(format: Format) -> String {
+    let (model, mut writer) = (three_experiments(), BenchWriter::new(format));
     text(|out| {
         writer.experiment(out, &model, &model.conclusions[0])?;
-        writer.finish(out, &model, &[change])
+        writer.finish(out, &Heading::of(&model).interrupted(true), &model, None)
+    })
+}
+
+fn bench_with_a_drop(format: Format) -> String {
+    let model = three_experiments();
+    let change =
+        Change { result: model.results[0].clone(), baseline: 62.5e9, ratio: 0.8, dropped: true };
+    let unmatched = model.results[1..3].to_vec();
+    let comparison =
+        BaselineComparison { changes: vec![change], unmatched, ..BaselineComparison::default() };
+    text(|out| {
+        BenchWriter::new(format).finish(out, &Heading::of(&model), &model, Some(&comparison))
     })
 }
 
 #[test]
 fn bench_shows_results_failures_skips_and_baseline_changes() {
-    insta::assert_snapshot!(bench(Format::Table));
+    let tables = [bench(Format::Table), bench_with_a_drop(Format::Table)];
+    insta::assert_snapshot!(without_version(&tables.join("\n=====\n")));
     assert!(bench(Format::Markdown).contains("failed: =no \\| room"));
     assert!(bench(Format::Csv).contains(",'=no | room,"));
-    let document = parsed(&bench(Format::Json));
+    let document = parsed(&bench_with_a_drop(Format::Json));
     let results = document["results"].as_array().unwrap();
     assert_eq!((results.len(), &document["skipped"][0]["experiment"]), (5, &json!("numa")));
     assert_eq!(results[0]["baseline"]["payload_bytes_per_s"], 62_500_000_000_u64);
@@ -204,9 +230,10 @@ fn doctor(format: Format, model: Option<&Model>) -> String {
         simulated: true,
         host_name: None,
         time: jiff::Timestamp::UNIX_EPOCH,
+        was_interrupted: false,
     };
     let heading = model.map_or(without_machine, Heading::of);
-    text(|out| write_doctor(out, format, &heading, model, &report()))
+    text(|out| write_doctor(out, format, &heading, model, &report(), Identities::Hidden))
 }
 
 #[test]
@@ -214,17 +241,22 @@ fn the_ticket_report_names_no_host_user_uuid_or_command() {
     let model = troubled().model;
     let ticket = doctor(Format::Markdown, Some(&model));
     assert!(!ticket.contains(SECRET));
-    insta::assert_snapshot!(ticket.replace(env!("CARGO_PKG_VERSION"), "VERSION"));
+    insta::assert_snapshot!(without_version(&ticket));
     assert!(doctor(Format::Table, None).contains("WARNING pcie-link-slow on GPU 1-2"));
     assert_eq!(parsed(&doctor(Format::Json, None))["findings"][0]["gpus"], json!([1, 2]));
 }
 
 fn topo(format: Format, model: &Model) -> String {
-    text(|out| write_topo(out, format, model, true))
+    text(|out| write_topo(out, format, &Heading::of(model), model, true))
 }
 
 fn every_document(format: Format, model: &Model) -> [String; 4] {
-    [stat(format, model), topo(format, model), bench(format), doctor(format, Some(model))]
+    [
+        stat(format, model),
+        topo(format, model),
+        bench_with_a_drop(format),
+        doctor(format, Some(model)),
+    ]
 }
 
 #[test]

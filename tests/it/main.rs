@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod acceptance;
 mod agreement;
 mod cli;
 mod condition;
@@ -20,6 +21,7 @@ mod overview;
 mod parser_fuzz;
 mod passing_faults;
 mod player;
+mod prolog;
 mod property;
 mod real_host;
 mod real_jobs;
@@ -30,6 +32,7 @@ mod replay;
 mod run;
 mod screens;
 mod serve;
+mod siblings;
 mod side_by_side;
 mod simulation;
 mod simulator;
@@ -40,4 +43,5 @@ mod structure;
 mod summary;
 mod synthetic;
 mod terminal;
+mod ticket;
 mod watching;

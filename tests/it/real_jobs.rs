@@ -132,7 +132,9 @@ fn home_with(name: &str) -> Home {
 #[test]
 fn the_command_prints_a_recorded_trace_in_each_format() {
     let home = home_with("pageable");
-    insta::assert_snapshot!(home.text("scope --replay job.rec.zst", 0));
+    insta::assert_snapshot!(crate::exports::without_version(
+        &home.text("scope --replay job.rec.zst", 0)
+    ));
 
     let report = home.json("scope --replay job.rec.zst", 0);
     let gpu = &report["gpus"][0];

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use gpulinktop::doctor;
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Metrics, StatWriter, Summary, write_doctor, write_scope,
-    write_summary, write_topo,
+    BenchWriter, Format, Heading, Identities, Metrics, StatWriter, Summary, write_doctor,
+    write_scope, write_summary, write_topo,
 };
 use gpulinktop::model::summary::Subject;
 use gpulinktop::model::{History, LinkDirection, Model, Series};
@@ -207,15 +207,15 @@ impl SoundRecording {
 }
 
 fn export_everything(model: &Model) -> std::io::Result<()> {
-    let report = doctor::examine(model);
+    let (report, heading) = (doctor::examine(model), &Heading::of(model));
     for format in [Format::Table, Format::Json, Format::Csv] {
         StatWriter::new(format).write(&mut sink(), model)?;
-        write_scope(&mut sink(), format, model)?;
-        BenchWriter::new(format).finish(&mut sink(), model, &[])?;
+        write_scope(&mut sink(), format, heading, model)?;
+        BenchWriter::new(format).finish(&mut sink(), heading, model, None)?;
     }
     for format in [Format::Table, Format::Json, Format::Markdown] {
-        write_topo(&mut sink(), format, model, false)?;
-        write_doctor(&mut sink(), format, &Heading::of(model), Some(model), &report)?;
+        write_topo(&mut sink(), format, heading, model, false)?;
+        write_doctor(&mut sink(), format, heading, Some(model), &report, Identities::Shown)?;
     }
     Metrics::default().text(model, &report);
     for gpu in &model.gpus {
@@ -239,6 +239,7 @@ fn summarise(recording: &[u8]) -> std::io::Result<()> {
         span: summariser.totals(&player),
         findings: summariser.findings(&player),
         command: None,
+        was_interrupted: false,
     };
     let mut formats = [Format::Table, Format::Json, Format::Markdown].into_iter();
     formats.try_for_each(|format| write_summary(&mut sink(), format, &summary))

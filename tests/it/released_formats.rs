@@ -45,7 +45,7 @@ fn a_schema_1_baseline_matches_the_results_that_it_was_saved_from() {
     let mut player = recording();
     while step(&mut player) {}
     let baseline = Baseline::parse(include_str!("../fixtures/h100-v1.baseline.json")).unwrap();
-    let changes = baseline.compare(&player.model.results);
+    let changes = baseline.compare(&player.model.results).changes;
     assert_eq!(changes.len(), 5);
     for change in changes {
         assert_near(change.ratio, 1.0, 1e-9);

@@ -45,7 +45,7 @@ fn summarise_with(machine: &str, options: &Options, seconds: u64, subject: Subje
     let mut summariser = Summariser::begin(session, subject, command.is_some());
     summariser.follow_live(session, session.model.now() + time);
     let (span, findings) = (summariser.totals(session), summariser.findings(session));
-    Summary { model: session.model.clone(), span, findings, command }
+    Summary { model: session.model.clone(), span, findings, command, was_interrupted: false }
 }
 
 fn summarise(machine: &str, seconds: u64) -> Summary {
@@ -97,7 +97,7 @@ fn a_pageable_job_is_told_to_pin_its_memory() {
         20,
         by_pid,
     );
-    insta::assert_snapshot!(written(&summary, Format::Table));
+    insta::assert_snapshot!(crate::exports::without_version(&written(&summary, Format::Table)));
 }
 
 #[test]

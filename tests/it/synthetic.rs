@@ -153,6 +153,7 @@ pub fn result(at: Moment, experiment: &str, spec: &str) -> Measurement {
         proof: Proof { route: flow.route, basis: Basis::Counters, wire, seen, contended: false },
         judgement: if is_copy { judgement } else { Judgement::default() },
         link: Some(LINK),
+        beside_job: false,
         flow,
     }
 }

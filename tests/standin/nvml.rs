@@ -231,6 +231,12 @@ exports! { NvmlError;
     fn nvmlDeviceGetUUID(device: Device, buffer: *mut u8, room: u32) {
         store_text(buffer, room, &device.label(Label::Uuid)?)
     }
+    fn nvmlDeviceGetSerial(device: Device, buffer: *mut u8, room: u32) {
+        store_text(buffer, room, &device.label(Label::Serial)?)
+    }
+    fn nvmlDeviceGetVbiosVersion(device: Device, buffer: *mut u8, room: u32) {
+        store_text(buffer, room, &device.label(Label::VbiosVersion)?)
+    }
     fn nvmlDeviceGetPciInfo_v3(device: Device, out: Out<PciInfo>) {
         store(out, PciInfo::of(&device.label(Label::BusId)?, device.get(Quantity::PciDeviceId)?))
     }

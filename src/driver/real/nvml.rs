@@ -110,6 +110,8 @@ impl Nvml for RealNvml {
         Ok(match which {
             Label::Name => device.name()?,
             Label::Uuid => device.uuid()?,
+            Label::Serial => device.serial()?,
+            Label::VbiosVersion => device.vbios_version()?,
             Label::BusId => device.pci_info()?.bus_id,
             Label::LinkRemoteBusId(link) => device.link_wrapper_for(link).remote_pci_info()?.bus_id,
         })

@@ -11,6 +11,7 @@ use crate::sim::world::{MemoryUser, OWN_HOST_PID, World};
 use crate::units::{Bytes, Moment, narrow, whole};
 
 const MIG_SLOTS: u32 = 7;
+const VBIOS_VERSION: &str = "96.00.74.00.0D";
 const FALLEN_OFF_THE_BUS: u32 = 79;
 
 /// NVML writes a longer domain than sysfs does, and in capitals.
@@ -144,6 +145,8 @@ impl World {
         Ok(match which {
             Label::Name => plan.card.name.to_string(),
             Label::Uuid => plan.uuid(gpu),
+            Label::Serial => supported(!plan.card.geforce).map(|()| plan.serial(gpu))?,
+            Label::VbiosVersion => VBIOS_VERSION.to_owned(),
             Label::BusId => nvml_spelling(&plan.bus_id(gpu)),
             Label::LinkRemoteBusId(link) => {
                 match (self.far_end(gpu, link)?, plan.nvlink.far_ends) {

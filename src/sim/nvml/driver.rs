@@ -189,6 +189,8 @@ impl Nvml for SimNvml {
         let name = match which {
             Label::Name => "nvmlDeviceGetName",
             Label::Uuid => "nvmlDeviceGetUUID",
+            Label::Serial => "nvmlDeviceGetSerial",
+            Label::VbiosVersion => "nvmlDeviceGetVbiosVersion",
             Label::BusId => "nvmlDeviceGetPciInfo",
             Label::LinkRemoteBusId(_) => "nvmlDeviceGetNvLinkRemotePciInfo",
         };

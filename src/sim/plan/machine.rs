@@ -66,9 +66,16 @@ impl Plan {
         0..self.count
     }
 
+    fn identity_seed(&self, gpu: usize) -> u64 {
+        self.host.name.bytes().fold(gpu as u64, |seed, byte| mix(seed ^ u64::from(byte)))
+    }
+
+    pub fn serial(&self, gpu: usize) -> String {
+        format!("165{:010}", self.identity_seed(gpu) % 10_000_000_000)
+    }
+
     pub fn uuid(&self, gpu: usize) -> String {
-        let seed =
-            self.host.name.bytes().fold(gpu as u64, |seed, byte| mix(seed ^ u64::from(byte)));
+        let seed = self.identity_seed(gpu);
         let hex = format!("{:016x}{:016x}", mix(seed), mix(!seed));
         let groups = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]];
         format!("GPU-{}", groups.join("-"))

@@ -92,7 +92,8 @@ fn start_collector(
     let started = Mailbox::new(bugs.signal().clone());
     let (reply, own_drivers, options) = (started.clone(), drivers.clone(), options.clone());
     let work = Box::new(move || {
-        reply.send(Collector::start(&own_drivers, &options.gpus, options.pcie_source));
+        let SourceOptions { gpus, pcie_source, identify, .. } = options;
+        reply.send(Collector::start(&own_drivers, &gpus, pcie_source, identify));
     });
     drivers.clock.spawn("start", work).map_err(SourceError::Thread)?;
     loop {

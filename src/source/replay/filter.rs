@@ -42,7 +42,8 @@ impl GpuFilter {
 
     pub fn narrow_machine(&mut self, machine: &mut Machine) {
         machine.source = Source::Replay;
-        machine.gpus.retain(|gpu| self.chosen.contains(&gpu.id));
+        let left_out = machine.gpus.extract_if(.., |gpu| !self.chosen.contains(&gpu.id)).count();
+        machine.host.unwatched_gpus = machine.host.unwatched_gpus.saturating_add(left_out);
         for gpu in &mut machine.gpus {
             Arc::make_mut(gpu).peers.retain(|peer| self.chosen.contains(&peer.gpu));
         }

@@ -1,6 +1,6 @@
 //! What the screens say of a GPU that is slowed, trained down or silent.
 
-use gpulinktop::export::{Format, Heading, write_doctor, write_topo};
+use gpulinktop::export::{Format, Heading, Identities, write_doctor, write_topo};
 use gpulinktop::sample::GpuId;
 
 use super::desk::Desk;
@@ -27,9 +27,20 @@ fn a_link_that_has_trained_down_is_shown_as_it_is_with_a_full_meter() {
     simulation.wait(2.0);
     let (model, report) =
         (simulation.model(), simulation.session.findings.report(simulation.model()));
-    assert!(text(|out| write_topo(out, Format::Table, model, true)).contains("Gen2 x16 !"));
-    let ticket =
-        text(|out| write_doctor(out, Format::Markdown, &Heading::of(model), Some(model), &report));
+    assert!(
+        text(|out| write_topo(out, Format::Table, &Heading::of(model), model, true))
+            .contains("Gen2 x16 !")
+    );
+    let ticket = text(|out| {
+        write_doctor(
+            out,
+            Format::Markdown,
+            &Heading::of(model),
+            Some(model),
+            &report,
+            Identities::Hidden,
+        )
+    });
     assert!(ticket.contains("runs below its best, Gen5 x16"), "{ticket}");
     // The fields that were released go on giving the best that the link can do.
     let pcie = &parsed(&stat(Format::Json, model))["gpus"][0]["pcie"];
@@ -48,7 +59,9 @@ fn a_stale_gpu_is_never_said_to_have_no_nvlink() {
             let screen = desk.keys(keys).screen().to_lowercase();
             assert!(!screen.contains("no nvlink"), "{screen}");
         }
-        let topo = text(|out| write_topo(out, Format::Table, desk.model(), true));
+        let topo = text(|out| {
+            write_topo(out, Format::Table, &Heading::of(desk.model()), desk.model(), true)
+        });
         assert!(!format!("{topo}{}", stat(Format::Table, desk.model())).contains("no NVLink"));
     }
 }
