@@ -149,7 +149,7 @@ impl Controller {
         has_other_news |= announce_recorder_news(session, &mut self.app);
         has_other_news |= self.loads.announce_failures(session, &mut self.app);
         if let (Some(pacer), Some(builder)) = (&mut self.pacer, &mut self.displayed.overview) {
-            has_other_news |= builder.pump(session).unwrap_or_else(|failure| {
+            let overview_has_grown = builder.pump(session).unwrap_or_else(|failure| {
                 self.app.notify(Tone::Trouble, &format!("The overview is incomplete: {failure}"));
                 true
             });
@@ -158,6 +158,7 @@ impl Controller {
             if pacer.is_jumping() {
                 return has_other_news;
             }
+            has_other_news |= overview_has_grown;
         }
         if model_has_moved || has_other_news {
             self.refresh(self.displayed.has_news_for_doctor());

@@ -54,7 +54,9 @@ impl Recording {
         if path.is_dir() {
             let FolderTimeline { files, notices } = FolderTimeline::of(path)?;
             recording.notices = notices;
-            files.into_iter().for_each(|file| recording.append(file));
+            for file in files {
+                recording.append(file);
+            }
         } else {
             recording.append(FileLayout::of(path)?);
         }

@@ -79,29 +79,3 @@ impl WallTime {
 fn distance_outside(time: Timestamp, start: Timestamp, end: Timestamp) -> SignedDuration {
     start.duration_since(time).max(time.duration_since(end)).max(SignedDuration::ZERO)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The recording runs for two nights, and the local zone is two hours east of UTC.
-    fn resolved(text: &str, has_end: bool) -> String {
-        let zone = TimeZone::fixed(jiff::tz::offset(2));
-        let Ok(RecordingTime::Wall(time)) = RecordingTime::parse(text, &zone) else {
-            return "no time".to_owned();
-        };
-        let end = has_end.then(|| "2026-12-25T06:00:00Z".parse().unwrap());
-        time.within("2026-12-23T18:00:20Z".parse().unwrap(), end).to_string()
-    }
-
-    #[test]
-    fn a_time_is_local_unless_it_says_otherwise_and_means_the_last_night() {
-        for text in ["3:00", "03:00:00", "01:00 utc", "01:00Z", "2026-12-25 03:00"] {
-            assert_eq!(resolved(text, true), "2026-12-25T01:00:00Z", "{text}");
-        }
-        assert_eq!(resolved("2026-12-25T03:00:00-01:00", true), "2026-12-25T04:00:00Z");
-        assert_eq!(resolved("23:00", true), "2026-12-24T21:00:00Z");
-        assert_eq!(resolved("20:00", false), "2026-12-23T18:00:00Z");
-        assert_eq!(resolved("25:00", true), "no time");
-    }
-}

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpulinktop::doctor::Severity;
 use gpulinktop::model::{History, HistoryPeriod, MemoryHolder, Overview, Series, WireKind};
 use gpulinktop::record::Recording;
 use gpulinktop::sample::{Frame, GpuId, MarkKind, Missing, Record, RecordingTime, Xid};
@@ -179,11 +180,7 @@ fn a_folder_plays_as_one_with_gaps_for_restarts_and_holes_and_none_between_its_f
             Err(why) => assert_eq!(why, Missing::Gap),
         }
         assert_eq!(
-            session
-                .findings
-                .report(model)
-                .worst()
-                .filter(|worst| *worst > gpulinktop::doctor::Severity::Note),
+            session.findings.report(model).worst().filter(|worst| *worst > Severity::Note),
             None
         );
     }
@@ -239,4 +236,25 @@ fn from_starts_every_command_at_a_local_time() {
         .unwrap();
     let line: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(line["time"].as_str().unwrap().starts_with("2026-01-01T03:00:36"), "{line}");
+}
+
+/// The recording runs for two nights, and the local zone is two hours east of UTC.
+fn resolved(text: &str, has_end: bool) -> String {
+    let zone = TimeZone::fixed(jiff::tz::offset(2));
+    let Ok(RecordingTime::Wall(time)) = RecordingTime::parse(text, &zone) else {
+        return "no time".to_owned();
+    };
+    let end = has_end.then(|| "2026-12-25T06:00:00Z".parse().expect("a time"));
+    time.within("2026-12-23T18:00:20Z".parse().expect("a time"), end).to_string()
+}
+
+#[test]
+fn a_time_is_local_unless_it_says_otherwise_and_means_the_last_night() {
+    for text in ["3:00", "03:00:00", "01:00 utc", "01:00Z", "2026-12-25 03:00"] {
+        assert_eq!(resolved(text, true), "2026-12-25T01:00:00Z", "{text}");
+    }
+    assert_eq!(resolved("2026-12-25T03:00:00-01:00", true), "2026-12-25T04:00:00Z");
+    assert_eq!(resolved("23:00", true), "2026-12-24T21:00:00Z");
+    assert_eq!(resolved("20:00", false), "2026-12-23T18:00:00Z");
+    assert_eq!(resolved("25:00", true), "no time");
 }

@@ -30,7 +30,9 @@ impl WeightedMean {
 
     pub fn merged(parts: &[Self]) -> Self {
         let mut whole = Self::default();
-        parts.iter().for_each(|part| whole.merge(*part));
+        for part in parts {
+            whole.merge(*part);
+        }
         whole
     }
 
