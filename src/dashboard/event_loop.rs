@@ -11,7 +11,7 @@ use super::controller::{Controller, TerminalRequest};
 use super::settings::{Opened, Settings};
 use crate::driver::real::resident_code::release_resident_code;
 use crate::runtime::{Bug, Clock, Mailbox, RealClock, Signal};
-use crate::terminal::{HeldPanics, Notification, Terminal};
+use crate::terminal::{HeldPanics, Keyboard, Notification, Terminal};
 use crate::ui::{Theme, Tone};
 use crate::units::Moment;
 
@@ -29,7 +29,7 @@ pub fn run(
     let clock: Arc<dyn Clock> = Arc::new(RealClock::default());
     let wake = Signal::default();
     let notifications = Mailbox::new(wake.clone());
-    let terminal = Terminal::open(settings.mouse, &notifications)?;
+    let terminal = Terminal::open(Keyboard::open()?, settings.mouse, &notifications)?;
     let panics = HeldPanics::catch(&wake);
     let opened = open_in_background(clock.as_ref(), open, &wake);
     let theme = Theme::here(settings.color, settings.ascii);

@@ -3,18 +3,23 @@
 //! ratatui's own terminal is not used. It writes on the caller's thread, and on its way out it
 //! prints to standard error, which aborts the process when the terminal has gone.
 
+mod decode;
 mod encode;
 mod input;
+mod keyboard;
 mod notification;
 mod panics;
 mod threads;
 mod writer;
 
 use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 pub use encode::encode;
+pub use keyboard::Keyboard;
 pub use notification::Notification;
 pub use panics::HeldPanics;
 use ratatui::buffer::Buffer;
@@ -34,11 +39,16 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 const CLEAR: &str = "\x1b[0m\x1b[2J";
 /// How long a blocked terminal may hold up quitting.
 const DRAIN_TIME: Duration = Duration::from_millis(500);
+/// `kill %1` continues a stopped job just after it sends SIGTERM. That signal gets this long to arrive.
+const WAIT_FOR_ENDING: Duration = Duration::from_millis(500);
 /// This bounds the buffers, whatever size the terminal claims.
 const LARGEST: Size = Size::new(1000, 500);
 
 pub struct Terminal {
     writer: TerminalWriter,
+    keyboard: Arc<Keyboard>,
+    /// This has a message once a signal has asked the program to end.
+    endings: Receiver<()>,
     is_mouse_on: bool,
     /// Whether the alternate screen is in use. It is entered with the first frame.
     has_entered: bool,
@@ -50,18 +60,26 @@ pub struct Terminal {
 
 impl Terminal {
     /// Sends keys and signals to `notifications` from now on.
-    pub fn open(mouse: bool, notifications: &Mailbox<Notification>) -> io::Result<Self> {
-        input::watch_signals(notifications)?;
+    pub fn open(
+        keyboard: Keyboard,
+        mouse: bool,
+        notifications: &Mailbox<Notification>,
+    ) -> io::Result<Self> {
+        // No signal is caught yet, so `kill` still ends a job that waits here.
+        keyboard.wait_for_foreground()?;
+        let endings = input::watch_signals(notifications)?;
         let writer = TerminalWriter::start(notifications)?;
         enable_raw_mode()?;
         let terminal = Self {
             writer,
+            keyboard: Arc::new(keyboard),
+            endings,
             is_mouse_on: mouse,
             has_entered: false,
             shown: None,
             spare: Buffer::default(),
         };
-        input::watch_terminal(notifications)?;
+        input::watch_keys(Arc::clone(&terminal.keyboard), notifications)?;
         Ok(terminal)
     }
 
@@ -110,22 +128,38 @@ impl Terminal {
         self.forget();
         let drained = self.writer.drain(DRAIN_TIME);
         // Leaving raw mode fails only when the terminal has gone.
-        disable_raw_mode().is_ok() && drained
+        self.restore_modes().is_ok() && drained
     }
 
-    /// Stops the process until the shell resumes it. Returns false at once where there is no shell
-    /// to do so, as under `ssh -t host gpulinktop`.
+    /// While this process is in the background, the modes are the shell's.
+    fn restore_modes(&self) -> io::Result<()> {
+        if self.keyboard.is_in_background() { Ok(()) } else { disable_raw_mode() }
+    }
+
+    /// Stops the process until the shell resumes or ends it. Returns false at once where there is no
+    /// shell to do so, as under `ssh -t host gpulinktop`.
     pub fn suspend(&mut self) -> io::Result<bool> {
         if getsid(None)? == getpgrp() {
             return Ok(false);
         }
         self.leave();
         kill_current_process_group(Signal::STOP)?;
+        // After `bg` there is nothing to do without the terminal, so the process stops again.
+        while self.keyboard.is_in_background()
+            && self.endings.recv_timeout(WAIT_FOR_ENDING).is_err()
+        {
+            if self.keyboard.is_in_background() {
+                kill_current_process_group(Signal::STOP)?;
+            }
+        }
         self.resume().map(|()| true)
     }
 
-    /// Takes the terminal again, in whatever state a shell has left it.
+    /// Takes the terminal again, in whatever state a shell has left it, unless the shell still has it.
     pub fn resume(&mut self) -> io::Result<()> {
+        if self.keyboard.is_in_background() {
+            return Ok(());
+        }
         disable_raw_mode()?;
         enable_raw_mode()?;
         self.forget();
@@ -138,7 +172,7 @@ impl Drop for Terminal {
         if self.has_entered {
             self.leave();
         }
-        _ = disable_raw_mode();
+        _ = self.restore_modes();
     }
 }
 

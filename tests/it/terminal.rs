@@ -78,6 +78,31 @@ fn ctrl_z_stops_the_loads_and_gives_the_shell_a_sound_terminal() {
 }
 
 #[test]
+fn kill_ends_a_suspended_dashboard() {
+    // As in an interactive shell, SIGCONT follows SIGTERM. The line that is typed meanwhile waits
+    // for the shell, and must not stop the dashboard again.
+    let script =
+        "\"$@\"; echo suspended; read go; kill %1; bg; wait %1; echo ended with $?; read go";
+    let mut pty = start("sh", &[&["-mc", script, "sh", BINARY][..], &LOADED].concat());
+    pty.shows("verified").keys("\x1a").shows("suspended").keys("\nunread\n");
+    assert!(load_has_stopped(pty.shows("ended with 0").exits_with(0).is_restored()));
+}
+
+#[test]
+fn a_paste_that_never_ends_swallows_neither_q_nor_ctrl_c() {
+    start(BINARY, &LOADED).shows("verified").keys("\x1b[200~text\x03").exits_with(0).is_restored();
+    let mut pty = start(BINARY, &LOADED);
+    pty.shows("verified").keys("\x1b[200~text");
+    pty.until("q to be heard", |pty| !pty.keys("q").screen().alternate_screen()).exits_with(0);
+}
+
+#[test]
+fn with_no_terminal_for_keys_it_says_so() {
+    let script = ["-c", "setsid -w \"$@\" </dev/null", "sh", BINARY, "--demo"];
+    start("sh", &script).shows("needs a terminal").exits_with(1);
+}
+
+#[test]
 fn ctrl_z_with_no_shell_only_stops_the_loads() {
     start(BINARY, &LOADED)
         .shows("verified")
