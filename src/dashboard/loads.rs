@@ -22,14 +22,6 @@ impl StartedLoad {
             _ => false,
         }
     }
-
-    /// The load that a change replaced is gone by the time that its replacement fails.
-    fn work_to_retry(&self) -> Work {
-        match &self.work {
-            Work::Change(_, spec) => Work::Load(spec.clone()),
-            other => other.clone(),
-        }
-    }
 }
 
 #[derive(Default)]
@@ -108,7 +100,7 @@ impl UserLoads {
         for load in std::mem::take(&mut self.loads) {
             let flows = flows_of(session, load.id);
             if let Some(failure) = flows.iter().find_map(|flow| flow.failure.as_ref()) {
-                announce(app, load.work_to_retry(), failure);
+                announce(app, load.work, failure);
                 has_failure = true;
             } else if flows.is_empty() || flows.iter().any(|flow| !flow.state.is_over()) {
                 self.loads.push(load);

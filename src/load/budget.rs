@@ -8,7 +8,7 @@ use super::host_memory;
 use super::memory::{MemoryUse, total_at};
 use super::plan::RunningFlow;
 use crate::driver::nvml::{NvmlError, NvmlResult, RawMemory};
-use crate::sample::{Failure, GpuId, Place};
+use crate::sample::{Failure, GpuId, LoadId, Place};
 use crate::units::Bytes;
 
 /// A context took 555 to 582 MiB on Hopper, and takes less on smaller GPUs.
@@ -31,21 +31,23 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The memory of the `replaced` load counts as free.
     pub fn measure(
         devices: &mut Devices,
         gpus: &[GpuId],
         running: &[RunningFlow],
+        replaced: Option<LoadId>,
     ) -> Result<Self, Failure> {
         let available = host_memory::available(devices.drivers.host.as_ref()).ok_or_else(|| {
             Failure::refused("cannot read the host's available memory from /proc/meminfo")
         })?;
         let host = MemoryBalance {
-            free: available + held_by_copies(running, Place::Host),
-            promised: promised_to(running, Place::Host),
+            free: available + held_by_loads(running, replaced, Place::Host),
+            promised: promised_to(running, replaced, Place::Host),
         };
         let mut budget = Self { host, gpus: BTreeMap::new(), sharing_host_memory: Vec::new() };
         for gpu in gpus {
-            budget.measure_gpu(devices, *gpu, running)?;
+            budget.measure_gpu(devices, *gpu, running, replaced)?;
         }
         Ok(budget)
     }
@@ -55,6 +57,7 @@ impl Budget {
         devices: &mut Devices,
         gpu: GpuId,
         running: &[RunningFlow],
+        replaced: Option<LoadId>,
     ) -> Result<(), Failure> {
         let reported = devices.drivers.nvml.memory(gpu);
         let free = match reported {
@@ -63,7 +66,7 @@ impl Budget {
             }
             _ => free_memory_from_cuda(devices, gpu)?,
         };
-        let promised = promised_to(running, Place::Gpu(gpu));
+        let promised = promised_to(running, replaced, Place::Gpu(gpu));
         if has_no_memory_of_its_own(reported) {
             self.sharing_host_memory.push(gpu);
             self.host.promised += promised;
@@ -72,7 +75,7 @@ impl Budget {
             devices.context_size(gpu).map(|context| context.size.unwrap_or(ASSUMED_CONTEXT_SIZE));
         let balance = MemoryBalance {
             free: free
-                + held_by_copies(running, Place::Gpu(gpu))
+                + held_by_loads(running, replaced, Place::Gpu(gpu))
                 + held_context.unwrap_or_default(),
             promised: promised + held_context.unwrap_or(ASSUMED_CONTEXT_SIZE),
         };
@@ -117,14 +120,17 @@ fn check_host(balance: &MemoryBalance, needed: Bytes) -> Result<(), Failure> {
     )))
 }
 
-fn promised_to(running: &[RunningFlow], place: Place) -> Bytes {
-    running.iter().map(|flow| total_at(&flow.plan.needs, place)).sum()
+fn promised_to(running: &[RunningFlow], replaced: Option<LoadId>, place: Place) -> Bytes {
+    let staying = running.iter().filter(|flow| !flow.belongs_to(replaced));
+    staying.map(|flow| total_at(&flow.plan.needs, place)).sum()
 }
 
-/// An allocation load's buffers come and go, so they are not counted back in as free.
-fn held_by_copies(running: &[RunningFlow], place: Place) -> Bytes {
-    let copies = running.iter().filter(|flow| flow.control.request.spec.as_copy().is_some());
-    copies.map(|flow| flow.report.lock().held_at(place)).sum()
+/// An allocation load's buffers come and go, so they are counted back in as free only if the load
+/// is about to stop.
+fn held_by_loads(running: &[RunningFlow], replaced: Option<LoadId>, place: Place) -> Bytes {
+    let counted = (running.iter())
+        .filter(|flow| flow.belongs_to(replaced) || flow.control.request.spec.as_copy().is_some());
+    counted.map(|flow| flow.report.lock().held_at(place)).sum()
 }
 
 /// MIG slices and shared-memory systems tell their free memory only to a context.

@@ -7,7 +7,7 @@ use super::devices::Device;
 use super::memory::MemoryUse;
 use super::report::SharedReport;
 use crate::driver::cuda::Module;
-use crate::sample::{Failure, FlowEnds, NodeId, NumaNode, Route};
+use crate::sample::{Failure, FlowEnds, LoadId, NodeId, NumaNode, Route};
 use crate::units::Bytes;
 
 /// The NUMA node from which a flow's thread takes its pages.
@@ -48,4 +48,10 @@ pub struct RunningFlow {
     pub control: Arc<LoadControl>,
     pub plan: FlowPlan,
     pub report: SharedReport,
+}
+
+impl RunningFlow {
+    pub fn belongs_to(&self, load: Option<LoadId>) -> bool {
+        Some(self.control.id) == load
+    }
 }

@@ -8,7 +8,7 @@ use super::plan::{FlowPlan, NumaPolicy, RunningFlow};
 use super::request::{LoadRequest, MAX_FLOWS};
 use super::sizing::BufferSizes;
 use crate::sample::{
-    Failure, FailureKind, FlowEnds, GpuId, GpuInfo, Machine, NodeId, NumaNode, Place, Route,
+    Failure, FailureKind, FlowEnds, GpuId, GpuInfo, LoadId, Machine, NodeId, NumaNode, Place, Route,
 };
 use crate::spec::{CopySpec, Engine, HostMemory, Peer};
 use crate::units::counted;
@@ -19,6 +19,15 @@ pub struct Planner<'a> {
     pub devices: &'a mut Devices,
     pub peers: &'a mut Peers,
     pub running: &'a [RunningFlow],
+    /// This running load will have stopped before the new one starts.
+    pub replaces: Option<LoadId>,
+}
+
+/// A load that has passed every check.
+pub struct AdmittedLoad {
+    flows: Vec<FlowEnds>,
+    nodes: Vec<Option<NumaNode>>,
+    sizes: BufferSizes,
 }
 
 struct ChosenRoute {
@@ -35,8 +44,18 @@ impl From<Route> for ChosenRoute {
 impl Planner<'_> {
     /// This makes the contexts and the peer mappings that the flows need, once every check is passed.
     pub fn plan(mut self) -> Result<Vec<FlowPlan>, Failure> {
+        let AdmittedLoad { flows, nodes, sizes } = self.admit()?;
+        let flows_with_nodes = flows.iter().zip(nodes);
+        flows_with_nodes
+            .map(|(ends, node)| self.plan_flow(*ends, node, sizes, flows.len()))
+            .collect()
+    }
+
+    /// Checks that the load's GPUs are there and free, and that it fits the memory budget.
+    pub fn admit(&mut self) -> Result<AdmittedLoad, Failure> {
         let flows = self.list_flows()?;
-        check_flow_count(flows.len() + self.running.len())?;
+        let staying = self.running.iter().filter(|flow| !flow.belongs_to(self.replaces));
+        check_flow_count(flows.len() + staying.count())?;
         let nodes: Vec<Option<NumaNode>> =
             flows.iter().map(|ends| self.numa_node(*ends)).collect::<Result<_, _>>()?;
         let mut gpus = self.machine.ids();
@@ -44,12 +63,9 @@ impl Planner<'_> {
         if !self.request.allow_busy {
             busy::refuse_if_busy(self.devices, &gpus)?;
         }
-        let budget = Budget::measure(self.devices, &gpus, self.running)?;
+        let budget = Budget::measure(self.devices, &gpus, self.running, self.replaces)?;
         let sizes = BufferSizes::choose(self.request, &flows, &budget)?;
-        let flows_with_nodes = flows.iter().zip(nodes);
-        flows_with_nodes
-            .map(|(ends, node)| self.plan_flow(*ends, node, sizes, flows.len()))
-            .collect()
+        Ok(AdmittedLoad { flows, nodes, sizes })
     }
 
     /// In a spec, `all` stands for the GPUs that are both watched and shown by CUDA.

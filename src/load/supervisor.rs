@@ -18,7 +18,7 @@ use super::registry::LoadRegistry;
 use super::report::{FlowReport, SharedReport};
 use crate::driver::Drivers;
 use crate::runtime::Mailbox;
-use crate::sample::{Failure, FlowStatus, GpuId, Machine};
+use crate::sample::{Failure, FlowStatus, GpuId, LoadId, Machine};
 use crate::units::Moment;
 
 /// Starting CUDA and making contexts on a large machine can take most of a minute.
@@ -43,6 +43,8 @@ pub enum WorkerCommand {
 pub struct PendingLoad {
     pub control: Arc<LoadControl>,
     pub machine: Arc<Machine>,
+    /// This load is stopped, but only once the new one is known to be allowed.
+    pub replaces: Option<LoadId>,
 }
 
 pub struct Supervisor {
@@ -141,7 +143,7 @@ impl Supervisor {
             && let Some(load) = self.pending.pop_front()
         {
             self.release_unused_peers();
-            self.launch(&load);
+            self.launch(load);
         }
     }
 
@@ -152,24 +154,36 @@ impl Supervisor {
             && self.running.iter().any(|flow| flow.control.is_stopped())
     }
 
-    fn launch(&mut self, PendingLoad { control, machine }: &PendingLoad) {
+    fn launch(&mut self, load: PendingLoad) {
+        let PendingLoad { control, machine, replaces } = &load;
         if let Some(why) = self.registry.disabled() {
             return self.registry.end_unstarted(control.id, Some(&why));
         }
         if control.is_stopped() {
             return self.registry.end_unstarted(control.id, None);
         }
-        let planner = Planner {
+        let mut planner = Planner {
             request: &control.request,
             machine,
             devices: &mut self.devices,
             peers: &mut self.peers,
             running: &self.running,
+            replaces: *replaces,
         };
-        match planner.plan() {
-            Ok(plans) => self.start_flows(control, plans),
-            Err(failure) => self.registry.end_unstarted(control.id, Some(&failure)),
+        let id = control.id;
+        let launched = match *replaces {
+            Some(old) => planner.admit().map(|_| self.make_way_for(load, old)),
+            None => planner.plan().map(|plans| self.start_flows(control, plans)),
+        };
+        if let Err(failure) = launched {
+            self.registry.end_unstarted(id, Some(&failure));
         }
+    }
+
+    /// The new load is planned afresh once the old one has freed its memory and its peer mappings.
+    fn make_way_for(&mut self, new: PendingLoad, old: LoadId) {
+        self.registry.stop(|load| load == old);
+        self.pending.push_front(PendingLoad { replaces: None, ..new });
     }
 
     fn start_flows(&mut self, control: &Arc<LoadControl>, plans: Vec<FlowPlan>) {

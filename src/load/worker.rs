@@ -83,15 +83,25 @@ impl Worker {
 
     /// Whatever goes wrong after this returns shows in the flows' status.
     pub fn start(&self, request: LoadRequest, machine: &Arc<Machine>) -> Result<LoadId, Failure> {
+        self.submit(request, machine, None)
+    }
+
+    fn submit(
+        &self,
+        request: LoadRequest,
+        machine: &Arc<Machine>,
+        replaces: Option<LoadId>,
+    ) -> Result<LoadId, Failure> {
         self.ensure_thread()?;
         let control = self.registry.add(request)?;
         let id = control.id;
-        let load = PendingLoad { control, machine: Arc::clone(machine) };
+        let load = PendingLoad { control, machine: Arc::clone(machine), replaces };
         self.commands.send(WorkerCommand::Start(load));
         Ok(id)
     }
 
-    /// Replaces a load. A pool whose release threshold alone changes keeps running.
+    /// Replaces a load, which runs on if its replacement is refused. A pool whose release threshold
+    /// alone changes keeps running.
     pub fn change(
         &self,
         id: LoadId,
@@ -105,8 +115,8 @@ impl Worker {
             self.registry.set_spec(id, &request.spec);
             return Ok(id);
         }
-        self.stop(id);
-        self.start(request, machine)
+        self.registry.dismiss(|load| load.id == id);
+        self.submit(request, machine, Some(id))
     }
 
     /// Stops a load, or takes one that is over off the list.

@@ -47,6 +47,16 @@ fn a_change_to_a_gpu_that_is_not_here_is_refused_in_the_editor() {
 }
 
 #[test]
+fn a_change_that_is_over_the_budget_leaves_the_old_load_running() {
+    let mut desk = Desk::at("h100-nvl");
+    desk.keys("l0:0,size=16GiB\n").wait(3.0).keys("e\t\t0:0,size=60GiB\n").wait(2.0);
+    assert_eq!(desk.shows("over the memory budget").running(), ["gpu0:gpu0,size=16GiB"]);
+    // This one fits only in place of the old one, and not beside it.
+    desk.keys("]e\t\t0:0,size=20GiB\n").wait(3.0);
+    assert_eq!(desk.running(), ["gpu0:gpu0,size=20GiB"]);
+}
+
+#[test]
 fn a_finished_load_keeps_its_proof() {
     Desk::at("h100-nvl").keys("l0:1,for=2s\n").wait(4.0).shows("done").shows("NVLink, proved");
 }
