@@ -18,7 +18,7 @@ const fn column(title: &'static str, cell: fn(&Measurement) -> Option<String>) -
 }
 
 const CASE: ResultColumn = column("case", |result| Some(case(result)));
-const CEILING: ResultColumn = column(">max", ceiling);
+const CEILING: ResultColumn = column(">ceiling", ceiling);
 const EXPECTED: ResultColumn = column(">expected", expected);
 const ROUTE: ResultColumn = column("route", route);
 const BYTES: ResultColumn = column("bytes", bytes);
@@ -123,12 +123,12 @@ fn expected(result: &Measurement) -> Option<String> {
 }
 
 fn route(result: &Measurement) -> Option<String> {
-    let mark = if has_unproved_route(result) { "?" } else { "" };
+    let mark = if has_unproved_route(result) { ", configured" } else { "" };
     result.flow.spec.as_copy().map(|_| format!("{}{mark}", result.proof.route))
 }
 
 fn bytes(result: &Measurement) -> Option<String> {
-    Some(if result.flow.verified? { "ok" } else { "WRONG" }.to_owned())
+    Some(if result.flow.verified? { "verified" } else { "WRONG" }.to_owned())
 }
 
 fn verdict(result: &Measurement) -> Option<String> {

@@ -168,7 +168,7 @@ fn widest_spread(results: &[&Measurement]) -> String {
 
 fn legend(page: &mut Page, results: &[&Measurement]) {
     if results.iter().any(|result| has_unproved_route(result)) {
-        page.item("?", "the route as configured; the counters did not prove it");
+        page.item("configured", "the route that was set up; the counters did not prove it");
     }
     if results.iter().filter_map(|result| result.judgement.expected).any(|range| range.from_link) {
         page.item("~", "worked out from the link's ceiling; no figure is published");

@@ -79,7 +79,7 @@ pub fn verdict(judgement: &Judgement) -> Option<String> {
 fn copy_figures(view: &FlowView, rate: Rate) -> Vec<String> {
     let (proof, judgement) = (view.proof, &view.judgement);
     let ceiling = judgement.ceiling.map_or(String::new(), |max| format!(" of {}", max.figure()));
-    let basis = if proof.basis == Basis::Configured { " (as configured)" } else { "" };
+    let basis = if proof.basis == Basis::Configured { " (configured)" } else { "" };
     let mut parts =
         vec![format!("{}{ceiling} GB/s {}{basis}", rate.figure(), proof.route.phrase())];
     parts.extend(proof.seen.map(|seen| format!("counters {}", seen.figure())));

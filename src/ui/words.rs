@@ -120,7 +120,7 @@ pub fn proved_route(proof: &Proof) -> Phrase {
         (Basis::Counters, _) => ", proved",
         // A copy within one GPU has no other way to go.
         (Basis::Configured, Route::Local) => "",
-        (Basis::Configured, _) => ", as set",
+        (Basis::Configured, _) => ", configured",
     };
     phrase(format!("{}{basis}", route_name(proof.route)), route_role(proof.route))
 }
@@ -130,9 +130,9 @@ pub fn route_sentence(proof: &Proof) -> String {
     let basis = match (proof.basis, proof.wire) {
         (Basis::Counters, _) => "proved by counters".to_owned(),
         (Basis::Configured, Some(wire)) => {
-            format!("as set; counters show {}", wire.name())
+            format!("configured; counters show {}", wire.name())
         }
-        (Basis::Configured, None) => "as set; counters cannot tell".to_owned(),
+        (Basis::Configured, None) => "configured; counters cannot tell".to_owned(),
     };
     format!("{}, {basis}", proof.route.phrase())
 }

@@ -19,7 +19,7 @@ const LEGEND: [LegendEntry; 11] = [
     LegendEntry { sign: "seen", meaning: "what the counters saw; on PCIe, with headers" },
     LegendEntry {
         sign: "proved",
-        meaning: "the counters show the route; \"as set\" if they cannot tell",
+        meaning: "the counters show the route; if not, it is \"configured\"",
     },
     LegendEntry { sign: "~  ≥", meaning: "an estimate; a sum with a part missing" },
     LegendEntry { sign: "kern", meaning: "the share of the time in which kernels run" },

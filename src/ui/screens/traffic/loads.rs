@@ -57,12 +57,13 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
 
 fn columns<'a>(scene: Scene<'a>, flows: &[&FlowView]) -> Vec<FlowColumn<'a>> {
     let label_width = flows.iter().map(|flow| flow.status.label().len()).max().unwrap_or(0).min(16);
+    let route_width = flows.iter().map(|flow| route(flow).text.len()).fold(18, usize::max);
     vec![
         FlowColumn::new("Loads", narrow(label_width + 2), |pen, flow| title(pen, flow)),
         FlowColumn::number("payload", 8, |flow| payload(flow)),
         FlowColumn::number("seen", 5, move |flow| seen(scene, flow)),
         FlowColumn::new("ceiling", 10, |pen, flow| share_of_ceiling(pen, flow)).up_to(80).rank(2),
-        FlowColumn::text("route", 17, |flow| for_copy(flow, words::proved_route(&flow.proof))),
+        FlowColumn::text("route", narrow(route_width), |flow| route(flow)),
         FlowColumn::text("verdict", 7, |flow| words::verdict(&flow.judgement)).up_to(12),
         FlowColumn::text("bytes", 8, |flow| words::verified(flow.status.verified)).rank(1),
         FlowColumn::number("size", 8, |flow| for_copy(flow, size(flow.status.size))).rank(4),
@@ -76,6 +77,10 @@ fn for_copy(flow: &FlowView, cell: Phrase) -> Phrase {
     let is_planned_copy =
         flow.status.spec.as_copy().is_some() && flow.status.route != Route::Unknown;
     if is_planned_copy { cell } else { phrase("", Role::Muted) }
+}
+
+fn route(flow: &FlowView) -> Phrase {
+    for_copy(flow, words::proved_route(&flow.proof))
 }
 
 fn size(bytes: Bytes) -> Phrase {
