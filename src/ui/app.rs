@@ -110,6 +110,7 @@ impl App {
         }
         let versus = state.versus.as_mut()?;
         versus.collect_results(view.model);
+        versus.keep_history_at_end(view.model);
         let is_idle = view.status.progress.is_none() && state.questions.is_empty();
         if !is_idle || view.status.paused {
             return None;

@@ -280,6 +280,9 @@ const KEYMAP: &[Binding] = keymap! {
     Scope::Tab(Tab::Doctor) => {
         "a", "active test", "test with copies, after saying what it will do":
             Char('a') => Action::ActiveTest;
+        "←→", "GPU", "the GPU whose condition is shown":
+            Key::Left => Action::Horizontal(-1),
+            Key::Right => Action::Horizontal(1);
     }
     Scope::Tab(Tab::Job) => {
         "←→", "", "move along a frozen trace; space freezes it":

@@ -54,6 +54,11 @@ pub fn side_by_side(mut area: Rect, count: usize) -> impl Iterator<Item = Rect> 
     (1..=count).rev().map(move |remaining| area.cut_left(area.width / narrow::<u16>(remaining)))
 }
 
+/// Cuts an area into `count` panes of equal height.
+pub fn stacked(mut area: Rect, count: usize) -> impl Iterator<Item = Rect> {
+    (1..=count).rev().map(move |remaining| area.cut_top(area.height / narrow::<u16>(remaining)))
+}
+
 pub fn centered(area: Rect, width: u16, height: u16) -> Rect {
     let (width, height) = (width.min(area.width), height.min(area.height));
     Rect::new(area.x + (area.width - width) / 2, area.y + (area.height - height) / 2, width, height)

@@ -54,9 +54,9 @@ impl LinksPane {
     pub fn name(self) -> &'static str {
         match self {
             Self::Overview => "Overview",
-            Self::Links => "Links",
+            Self::Links => "One GPU",
             Self::Routes => "Routes",
-            Self::Heat => "Heat map",
+            Self::Heat => "Between GPUs",
             Self::Tree => "PCIe tree",
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::theme::{Ink, Role};
 use crate::doctor::Severity;
 use crate::model::Gpu;
+use crate::model::facts::LinksDown;
 use crate::model::job::Bound;
 use crate::sample::{
     Basis, GpuId, Judgement, Missing, Place, Process, Proof, Reading, Route, Verdict,
@@ -40,6 +41,39 @@ pub fn no_nvlink(gpu: &Gpu) -> Phrase {
     match gpu.frame.status.missing().or(gpu.nvlinks().err()) {
         None | Some(Missing::Unsupported) => phrase("no NVLink", Role::Muted),
         Some(why) => missing(why),
+    }
+}
+
+/// The NVLinks that are up, out of those that should be, as in `14/18`. The far end of another
+/// GPU's dead link is only a warning.
+pub fn links_up(gpu: &Gpu, down: &LinksDown) -> Phrase {
+    match (down.shortfall_of(gpu.id()), gpu.nvlinks(), gpu.info.active_links().count()) {
+        (Some(short), ..) => {
+            let role = if down.blames(gpu.id()) { Role::Fault } else { Role::Warning };
+            phrase(format!("{}/{}", short.links_up, short.links_expected), role.bold())
+        }
+        (None, Err(why), _) => missing(why),
+        (None, Ok(_), 0) => phrase("none", Role::Muted),
+        (None, Ok(_), up) => phrase(format!("{up}/{up}"), Role::Muted),
+    }
+}
+
+pub fn error_count(count: Reading<u64>) -> Phrase {
+    match count {
+        Ok(0) => phrase("0", Role::Muted),
+        Ok(count) => phrase(count.to_string(), Role::Warning.bold()),
+        Err(why) => missing(why),
+    }
+}
+
+/// The link to the host as it is now, marked if it has trained down.
+pub fn host_link(gpu: &Gpu) -> Phrase {
+    match (gpu.info.c2c, gpu.frame.pcie_link) {
+        (Some(c2c), _) => phrase(format!("{} links", c2c.links), Role::Text),
+        (None, Ok(link)) if gpu.has_degraded_link() => {
+            phrase(format!("{link}!"), Role::Warning.bold())
+        }
+        (None, link) => reading(link, |link| link.to_string()),
     }
 }
 

@@ -3,6 +3,7 @@
 mod condition;
 pub mod desk;
 mod job;
+mod links;
 mod loads;
 mod overview;
 mod random;

@@ -6,6 +6,7 @@ mod editor;
 mod help;
 mod job;
 mod lab;
+mod link_findings;
 mod links;
 mod memory;
 mod overview;

@@ -2,7 +2,7 @@
 
 use super::presets::partner;
 use crate::model::facts::LinksDown;
-use crate::model::{Model, topology};
+use crate::model::{History, Model, topology};
 use crate::sample::{
     Experiment, FlowEnds, FlowStatus, Focus, GpuId, Machine, Measurement, PeerAccess, Place,
 };
@@ -52,6 +52,12 @@ impl CopyWay {
     pub const BOTH: [Self; 2] = [Self::Fast, Self::Slow];
 }
 
+/// The GPU's history as it was when a run ended, so that the run stays on its charts.
+pub struct KeptHistory {
+    pub history: History,
+    pub end: Moment,
+}
+
 pub struct Versus {
     pub comparison: Comparison,
     pub gpu: GpuId,
@@ -60,6 +66,8 @@ pub struct Versus {
     pub repeats: bool,
     /// When the present settings were first run. Earlier results belong to other settings.
     pub first_run: Option<Moment>,
+    latest_run: Option<Moment>,
+    pub kept_history: Option<KeptHistory>,
     /// The result of each [`CopyWay`] is kept here, because the model forgets it at each repeat.
     results: [Option<Measurement>; 2],
 }
@@ -79,6 +87,8 @@ impl Versus {
             size_index: 0,
             repeats: false,
             first_run: None,
+            latest_run: None,
+            kept_history: None,
             results: [None, None],
         }
     }
@@ -105,6 +115,8 @@ impl Versus {
 
     pub fn start(&mut self, now: Moment) -> Work {
         self.first_run.get_or_insert(now);
+        self.latest_run = Some(now);
+        self.kept_history = None;
         let focus = Focus { gpu: Some(self.gpu), peer: self.peer, size: Some(self.size()) };
         Work::Experiments(vec![self.comparison.experiment()], focus)
     }
@@ -131,6 +143,20 @@ impl Versus {
     pub fn forget_results(&mut self) {
         self.results = [None, None];
         self.first_run = None;
+        self.latest_run = None;
+        self.kept_history = None;
+    }
+
+    /// Keeps the history once the latest run has ended and a frame has followed it.
+    pub fn keep_history_at_end(&mut self, model: &Model) {
+        let conclusion = model.conclusion_of(self.comparison.experiment());
+        let has_ended = conclusion.zip(self.latest_run).is_some_and(|(conclusion, started)| {
+            !conclusion.skipped && started < conclusion.at && conclusion.at < model.now()
+        });
+        if has_ended && !self.repeats && self.kept_history.is_none() {
+            self.kept_history = (model.gpu(self.gpu))
+                .map(|gpu| KeptHistory { history: gpu.history.clone(), end: model.now() });
+        }
     }
 
     pub fn next_size(&mut self) {

@@ -144,6 +144,7 @@ impl<'a> Update<'a> {
         match action {
             Action::Vertical(by) => self.state.scroll.by(by),
             Action::Page(by) => self.state.scroll.by(by * ROWS_IN_A_PAGE),
+            Action::Horizontal(by) => self.cycle_gpu_selection(by),
             Action::ActiveTest => self.propose_active_test(),
             _ => {}
         }

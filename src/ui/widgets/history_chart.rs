@@ -98,9 +98,20 @@ pub fn draw_time_axis(canvas: &mut Canvas<'_>, mut row: Rect, values: &[Option<f
 
 /// Labels the `span` up to the present in the lower border of `panel`, under the columns of `plot`.
 pub fn write_ages(canvas: &mut Canvas<'_>, panel: Rect, plot: Rect, span: Duration) {
+    write_ages_until(canvas, panel, plot, span, "now");
+}
+
+/// Like [`write_ages`], for a chart whose right edge is the moment that `end` names.
+pub fn write_ages_until(
+    canvas: &mut Canvas<'_>,
+    panel: Rect,
+    plot: Rect,
+    span: Duration,
+    end: &str,
+) {
     let mut ticks = TimeScale { first_second: -span.as_secs_f64(), span }.ticks(plot.width);
     if let Some(newest) = ticks.last_mut() {
-        "now".clone_into(&mut newest.label);
+        end.clone_into(&mut newest.label);
     }
     write_ticks(canvas, panel, plot, &ticks);
 }

@@ -30,7 +30,7 @@ fn the_links_tab_explains_switches_refusals_and_c2c() {
     Desk::at("hgx-h100").keys("2→→→").shows("Behind a switch");
     Desk::at("rtx4090-x8")
         .keys("2→→")
-        .shows("no peer access: the chipset")
+        .shows("chipset is not supported")
         .keys("→→")
         .shows("shared by 4");
     Desk::at("narrow-port").keys("2←").shows("narrowest");

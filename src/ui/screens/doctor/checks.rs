@@ -1,5 +1,7 @@
 //! The lists of what the doctor checked, and of what it could not.
 
+use ratatui::layout::Rect;
+
 use crate::doctor::Report;
 use crate::ui::theme::Role;
 use crate::ui::widgets::Document;
@@ -19,8 +21,25 @@ fn list_checked(page: &mut Document, report: &Report) {
     }
 }
 
+/// Lists the checks in as few columns as show them all in `panel`, or else in as many as fit.
+pub fn in_columns(report: &Report, panel: Rect) -> Document {
+    let width = report.checked.iter().map(|check| check.len()).max().unwrap_or(0) + 1;
+    let most_columns = (usize::from(panel.width.saturating_sub(4)) / (width + 2)).max(1);
+    let rows_in_panel = usize::from(panel.height.saturating_sub(2)).max(1);
+    let columns = report.checked.len().div_ceil(rows_in_panel).clamp(1, most_columns);
+    let rows = report.checked.len().div_ceil(columns);
+    let mut page = Document::within(panel);
+    for row in 0..rows {
+        let checks = report.checked.iter().skip(row).step_by(rows);
+        page.line(checks.flat_map(|check| {
+            [phrase("• ", Role::Muted), phrase(format!("{check:width$}"), Role::Text)]
+        }));
+    }
+    page
+}
+
 /// Checks that were skipped for the same reason share an entry.
-fn list_not_checked(page: &mut Document, report: &Report) {
+pub fn list_not_checked(page: &mut Document, report: &Report) {
     if !report.not_checked.is_empty() {
         page.heading("Not checked");
     }

@@ -63,7 +63,7 @@ fn ecc(errors: EccErrors) -> String {
     parts.join(", ")
 }
 
-fn row_remapping(rows: RowRemapping) -> String {
+pub fn row_remapping(rows: RowRemapping) -> String {
     let state = match (rows.failed, rows.pending) {
         (Ok(true), _) => "failed",
         (_, true) => "waits for a reset",
@@ -75,7 +75,7 @@ fn row_remapping(rows: RowRemapping) -> String {
     }
 }
 
-fn fabric(frame: &GpuFrame) -> Reading<String> {
+pub fn fabric(frame: &GpuFrame) -> Reading<String> {
     let state = frame.fabric?;
     let mut parts = vec![state.word().to_owned()];
     match &frame.health.fabric {

@@ -3,6 +3,7 @@
 mod checks;
 mod condition;
 mod findings;
+mod gpus;
 mod timeline;
 
 pub use findings::{brief, summary_with_end};
@@ -11,16 +12,14 @@ pub use timeline::{events, folded_events};
 
 use super::lab;
 use super::scene::Scene;
-use super::traffic::charts;
-use crate::model::Gpu;
 use crate::sample::{EventKind, ExperimentName, Measurement, Verdict};
-use crate::ui::layout::{Cut, WIDE};
+use crate::ui::layout::{Cut, WIDE, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::units::counted;
 
 const WIDEST_SIDEBAR: u16 = 64;
-const LEAST_MEASUREMENTS_HEIGHT: u16 = 7;
+const LEAST_CHECKS_HEIGHT: u16 = 7;
 /// In a narrow window the checks come after the timeline, so it is kept short.
 const MOST_EVENTS_IN_ONE_COLUMN: usize = 20;
 
@@ -43,15 +42,55 @@ fn draw_one_column(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
     draw_findings_panel(canvas, area, scene, &page);
 }
 
+/// The findings come first. If they leave room, a row for each GPU and the checks lie below them.
 fn draw_two_columns(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
-    draw_sidebar(canvas, area.cut_right((area.width * 2 / 5).min(WIDEST_SIDEBAR)), scene);
-    let mut page = Document::within(area);
-    findings::describe(&mut page, scene);
-    let spare_rows = area.height.saturating_sub(page.height() + 2);
-    if spare_rows >= LEAST_MEASUREMENTS_HEIGHT {
-        draw_measurements(canvas, area.cut_bottom(spare_rows), scene);
+    let sidebar_width = (area.width * 2 / 5).min(WIDEST_SIDEBAR);
+    let mut findings = Document::within(Rect { width: area.width - sidebar_width, ..area });
+    findings::describe(&mut findings, scene);
+    let mut driver = Document::within(Rect { width: sidebar_width, ..area });
+    condition::describe(&mut driver, scene);
+
+    let top_height = framed(findings.height().max(driver.height()).into());
+    let Some(spare_rows) = area.height.checked_sub(top_height + LEAST_CHECKS_HEIGHT) else {
+        draw_sidebar(canvas, area.cut_right(sidebar_width), scene);
+        return draw_findings_panel(canvas, area, scene, &findings);
+    };
+    let mut top = area.cut_top(top_height);
+    let inside = canvas.titled(top.cut_right(sidebar_width), "Condition", Role::Text, "");
+    driver.draw(canvas, inside);
+    draw_findings_panel(canvas, top, scene, &findings);
+    if spare_rows >= framed(1) {
+        gpus::draw(canvas, area.cut_top(framed(scene.model.gpus.len()).min(spare_rows)), scene);
     }
-    draw_findings_panel(canvas, area, scene, &page);
+    draw_tests_and_checks(canvas, area, scene, sidebar_width);
+}
+
+/// The active test's copies, once there are any, push the list of checks into the sidebar.
+fn draw_tests_and_checks(
+    canvas: &mut Canvas<'_>,
+    mut area: Rect,
+    scene: Scene<'_>,
+    sidebar_width: u16,
+) {
+    let (report, scroll) = (scene.view.report, &scene.state.scroll);
+    let sidebar = area.cut_right(sidebar_width);
+    let mut page = Document::within(sidebar);
+    events(&mut page, scene, &[EventKind::Health], usize::MAX);
+
+    let mut tests: Vec<&Measurement> = scene.model.results_of(ExperimentName::Doctor).collect();
+    if tests.is_empty() {
+        let count = counted(report.checked.len(), "check");
+        let inside = canvas.titled(area, "Checked", Role::Text, &count);
+        checks::in_columns(report, area).draw_scrolled(canvas, area, inside, scroll);
+        checks::list_not_checked(&mut page, report);
+    } else {
+        if scene.view.status.progress.is_none() {
+            sort_troubled_first(&mut tests);
+        }
+        lab::bars::draw(canvas, area, scene, "Test copies", &tests);
+        checks::describe(&mut page, report);
+    }
+    draw_timeline_panel(canvas, sidebar, scene, &page);
 }
 
 fn draw_findings_panel(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, page: &Document) {
@@ -72,27 +111,13 @@ fn draw_sidebar(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
     let mut timeline = Document::within(area);
     events(&mut timeline, scene, &[EventKind::Health], usize::MAX);
+    draw_timeline_panel(canvas, area, scene, &timeline);
+}
+
+fn draw_timeline_panel(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, page: &Document) {
     let order = format!("{}, newest first", scene.zone_name());
-    let inside = canvas.titled(area, "Timeline", Role::Text, &order);
-    timeline.draw_scrolled(canvas, area, inside, scroll);
-}
-
-/// Draws the active test's copies or, until there are any, the live traffic.
-fn draw_measurements(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
-    let mut tests: Vec<&Measurement> = scene.model.results_of(ExperimentName::Doctor).collect();
-    if tests.is_empty() {
-        let gpu = gpu_of_first_finding(scene).unwrap_or(scene.gpu);
-        return charts::both(canvas, area, Scene { gpu, ..scene });
-    }
-    if scene.view.status.progress.is_none() {
-        sort_troubled_first(&mut tests);
-    }
-    lab::bars::draw(canvas, area, scene, "Test copies", &tests);
-}
-
-fn gpu_of_first_finding(scene: Scene<'_>) -> Option<&Gpu> {
-    let finding = scene.view.report.findings.first()?;
-    scene.model.gpu(*finding.gpus.first()?)
+    let inside = canvas.titled(panel, "Timeline", Role::Text, &order);
+    page.draw_scrolled(canvas, panel, inside, &scene.state.scroll);
 }
 
 /// Failed copies come first and slow ones next. Among equals, those without a rate come last.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ratatui::layout::Rect;
 
-use crate::sample::{Experiment, Measurement};
+use crate::sample::Measurement;
 use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
@@ -74,26 +74,17 @@ impl BarScale {
 fn main_columns<'a>(title: &str, results: &[&Measurement], scale: BarScale) -> Vec<BarColumn<'a>> {
     let label_width =
         results.iter().map(|result| result.flow.label().len()).fold(title.len(), usize::max);
-    let case_width = results.iter().map(|result| case(result).len()).max().unwrap_or(0);
+    let case_width = results.iter().map(|result| result.case.len()).max().unwrap_or(0);
     vec![
         BarColumn::text(title, narrow(label_width), |result| {
             phrase(result.flow.label(), Role::Text)
         }),
         BarColumn::text("case", narrow(case_width.clamp(4, 26)), |result| {
-            phrase(case(result), Role::Text)
+            phrase(&*result.case, Role::Text)
         }),
         BarColumn::new("", 10, move |pen, result| scale.draw_bar(pen, result)).up_to(60),
         BarColumn::number("median", 9, |result| median(result)),
     ]
-}
-
-/// Along a curve the case stays the same, and the size tells the results apart.
-fn case(result: &Measurement) -> String {
-    if result.experiment == Experiment::Sizes.into() {
-        result.flow.size.to_string()
-    } else {
-        result.case.to_string()
-    }
 }
 
 fn median(result: &Measurement) -> Phrase {

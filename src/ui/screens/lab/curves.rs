@@ -5,15 +5,15 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 
 use crate::sample::{Measurement, grouped};
-use crate::ui::layout::{Cut, side_by_side};
+use crate::ui::layout::{Cut, side_by_side, stacked};
 use crate::ui::theme::Role;
 use crate::ui::widgets::Canvas;
 use crate::ui::widgets::chart::{self, Grows};
 use crate::ui::words;
 use crate::units::{Rate, narrow, whole};
 
-/// In an area this tall, the curves leave half of it to the table of results.
-const HEIGHT_TO_SHARE: u16 = 24;
+/// Charts that would be narrower than this are stacked.
+const LEAST_CHART_WIDTH: u16 = 24;
 const RATE_LABEL_WIDTH: u16 = 5;
 const LEAST_AXIS_TOP: Rate = Rate(1e6);
 /// The axis spans 4 KiB to 1 GiB from the start, so that the curve grows rather than stretches.
@@ -46,11 +46,15 @@ impl CurvePoint {
     }
 }
 
-/// Draws a chart for each direction, and takes the room for them off the top of `area`.
-pub fn draw(canvas: &mut Canvas<'_>, area: &mut Rect, results: &[&Measurement]) {
+/// Draws a chart for each direction.
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, results: &[&Measurement]) {
     let directions = grouped(results.iter().map(|result| ((result.from, result.to), *result)));
-    let height = if area.height >= HEIGHT_TO_SHARE { area.height / 2 } else { area.height };
-    for (panel, direction) in side_by_side(area.cut_top(height), directions.len()).zip(directions) {
+    let panels: Vec<Rect> = if area.width >= LEAST_CHART_WIDTH * narrow::<u16>(directions.len()) {
+        side_by_side(area, directions.len()).collect()
+    } else {
+        stacked(area, directions.len()).collect()
+    };
+    for (panel, direction) in panels.into_iter().zip(directions) {
         curve(canvas, panel, direction.members);
     }
 }
@@ -65,7 +69,8 @@ fn curve(canvas: &mut Canvas<'_>, panel: Rect, mut results: Vec<&Measurement>) {
     let log_sizes = axis_span(&points);
     let role = words::route_role(first.proof.route);
 
-    let mut plot = canvas.titled(panel, &first.flow.label(), role, &format!("best {best}"));
+    let mut plot =
+        canvas.titled(panel, &first.flow.label(), role, &format!("best {}", best.figure()));
     let rate_axis = plot.cut_left(RATE_LABEL_WIDTH);
     let size_axis = plot.cut_bottom(1);
     label_rates(canvas, rate_axis, top);

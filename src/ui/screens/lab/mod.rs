@@ -1,55 +1,88 @@
-//! The Lab tab: the experiments, and the selected one's results as they arrive.
+//! The Lab tab: the experiments with their questions, and the selected one's results as they arrive.
 
 pub mod bars;
 mod curves;
 mod experiments;
 mod heat_maps;
+mod quick;
+mod size_figures;
 
 use ratatui::layout::Rect;
 
 use super::Scene;
-use super::traffic::charts;
 use crate::sample::{Experiment, Keyword, Measurement};
-use crate::ui::layout::{Cut, TALL, VERY_WIDE, framed};
+use crate::ui::layout::{Cut, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::Canvas;
 
-const LIST_WIDTH: u16 = 17;
-const LIST_WIDTH_WITH_QUESTIONS: u16 = 59;
-const LEAST_CHART_HEIGHT: u16 = 7;
+/// At the side, the list has room for the names alone.
+const SIDE_LIST_WIDTH: u16 = 17;
+/// This many rows hold a figure for every size.
+const ROWS_OF_SIZES: usize = 10;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let experiment = Experiment::ALL[scene.state.experiment];
-    let with_questions = area.width >= VERY_WIDE && area.height >= TALL;
-    let list_width = if with_questions { LIST_WIDTH_WITH_QUESTIONS } else { LIST_WIDTH };
-    progress(canvas, &mut area, scene);
-    experiments::list(canvas, area.cut_left(list_width), scene, with_questions);
-    experiments::summary(canvas, &mut area, scene, experiment);
-
     let results: Vec<&Measurement> = scene.model.results_of(experiment).collect();
-    match experiment {
-        _ if results.is_empty() => {}
-        Experiment::Sizes => curves::draw(canvas, &mut area, &results),
-        Experiment::Matrix => heat_maps::draw(canvas, &mut area, scene, &results),
-        _ => {}
+    progress(canvas, &mut area, scene);
+
+    // The list lies across the top, with its questions, whenever the results leave it room.
+    let summary_height = experiments::summary_height(scene, experiment, area);
+    let wanted = summary_height + results_height(scene, experiment, results.len(), area);
+    let list = match experiments::list_height_within(area.height.saturating_sub(wanted)) {
+        _ if results.is_empty() => area.cut_top(area.height.saturating_sub(summary_height)),
+        Some(height) => area.cut_top(height),
+        None => area.cut_left(SIDE_LIST_WIDTH),
+    };
+    experiments::list(canvas, list, scene);
+    if results.is_empty() {
+        return experiments::summary(canvas, area, scene, experiment);
     }
-    table_and_live_charts(canvas, area, scene, &results);
+    let summary_height = experiments::summary_height(scene, experiment, area);
+    experiments::summary(canvas, area.cut_top(summary_height), scene, experiment);
+    draw_results(canvas, area, scene, experiment, &results);
 }
 
-/// The charts of live traffic get only the room that the table of results does not need.
-fn table_and_live_charts(
+fn results_height(scene: Scene<'_>, experiment: Experiment, count: usize, area: Rect) -> u16 {
+    match experiment {
+        Experiment::Quick => framed(scene.model.gpus.len()),
+        Experiment::Matrix => framed(scene.model.gpus.len() + 1),
+        Experiment::Sizes => framed(ROWS_OF_SIZES).max(area.height * 2 / 5),
+        _ => framed(count).min(area.height),
+    }
+}
+
+fn draw_results(
     canvas: &mut Canvas<'_>,
     mut area: Rect,
     scene: Scene<'_>,
+    experiment: Experiment,
     results: &[&Measurement],
 ) {
-    let table_height = if results.is_empty() { 0 } else { framed(results.len()) };
-    if area.height >= table_height.saturating_add(LEAST_CHART_HEIGHT) {
-        charts::both(canvas, area.cut_bottom(area.height - table_height), scene);
+    match experiment {
+        Experiment::Quick => draw_quick(canvas, area, scene, results),
+        Experiment::Sizes => {
+            let figures = area.cut_right(size_figures::width(results, area.width));
+            size_figures::draw(canvas, figures, scene, results);
+            curves::draw(canvas, area, results);
+        }
+        Experiment::Matrix => {
+            heat_maps::draw(canvas, &mut area, scene, results);
+            if area.height >= framed(1) {
+                bars::draw(canvas, area, scene, "Results", results);
+            }
+        }
+        _ => bars::draw(canvas, area, scene, "Results", results),
     }
-    if area.height >= framed(1) && !results.is_empty() {
-        bars::draw(canvas, area, scene, "Results", results);
+}
+
+/// Spare rows show the selected GPU's copies in full.
+fn draw_quick(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, results: &[&Measurement]) {
+    let spare_rows = area.height.saturating_sub(framed(scene.model.gpus.len()));
+    let of_selected = quick::results_of(scene.gpu.id(), results);
+    if spare_rows >= framed(quick::COPIES_OF_A_GPU) && !of_selected.is_empty() {
+        bars::draw(canvas, area.cut_bottom(spare_rows), scene, "In full", &of_selected);
     }
+    quick::draw(canvas, area, scene, results);
 }
 
 /// Takes the last row of `area` for a progress bar, while something runs.

@@ -71,16 +71,40 @@ pub fn size(scene: Scene<'_>) -> Size {
     Size::new(Grid::width(gpus + 1, cell).saturating_add(4).max(48), framed(gpus + 2))
 }
 
+/// Whether any pair has a figure. Without counters for each pair, only our own copies give one.
+pub fn has_pairs(model: &Model) -> bool {
+    let running = model.flows.iter().filter(|flow| flow.rate.is_some());
+    let mut ends = running.filter_map(|flow| flow.status.ends);
+    Interconnect::of(&model.gpus) == Interconnect::DirectNvlink
+        || ends.any(|FlowEnds { from, to }| from != to && from != Place::Host && to != Place::Host)
+}
+
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
+    draw_as_trained(canvas, panel, scene, &scene.model.machine_as_trained());
+}
+
+pub(super) fn draw_as_trained(
+    canvas: &mut Canvas<'_>,
+    panel: Rect,
+    scene: Scene<'_>,
+    machine: &Machine,
+) {
     let interconnect = Interconnect::of(&scene.model.gpus);
     let remark = format!("GB/s; all: {} totals", interconnect.wire_name());
     let mut inside = canvas.titled(panel, "Between GPUs", Role::Text, &remark);
-    draw_grid(canvas, inside.cut_top(narrow(scene.model.gpus.len() + 2)), scene, interconnect);
+    let grid = inside.cut_top(narrow(scene.model.gpus.len() + 2));
+    draw_grid(canvas, grid, scene, machine, interconnect);
     draw_note(canvas, panel, inside, interconnect);
 }
 
 /// The last row and the last column hold the totals.
-fn draw_grid(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, interconnect: Interconnect) {
+fn draw_grid(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    scene: Scene<'_>,
+    machine: &Machine,
+    interconnect: Interconnect,
+) {
     let gpus = &scene.model.gpus;
     let grid = Grid {
         rows: headings(gpus, |gpu| gpu.id().to_string()),
@@ -89,9 +113,8 @@ fn draw_grid(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, interconnect
         narrowest_cell: NARROWEST_CELL,
         widest_cell: WIDEST_CELL,
     };
-    let machine = scene.model.machine_as_trained();
     grid.draw(canvas, area, |pen, row, column| match (gpus.get(row), gpus.get(column)) {
-        (Some(from), Some(to)) if row != column => pair_cell(pen, scene.model, &machine, from, to),
+        (Some(from), Some(to)) if row != column => pair_cell(pen, scene.model, machine, from, to),
         (Some(from), None) => total_cell(pen, from, interconnect, LinkDirection::Out),
         (None, Some(to)) => total_cell(pen, to, interconnect, LinkDirection::In),
         _ => {}

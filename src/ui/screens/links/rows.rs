@@ -37,7 +37,7 @@ impl LinkRow {
         Self {
             name: words::route_name(gpu.info.host_route()).to_owned(),
             role: channels::role(&channel),
-            state: host_link_state(gpu),
+            state: words::host_link(gpu),
             version: host_link_version(gpu),
             speed: channel.ceiling,
             far_end: gpu.info.node.map_or("host".to_owned(), |node| format!("host node {node}")),
@@ -75,16 +75,6 @@ impl LinkRow {
     }
 }
 
-fn host_link_state(gpu: &Gpu) -> Phrase {
-    match (gpu.info.c2c, gpu.frame.pcie_link) {
-        (Some(c2c), _) => phrase(format!("{} links", c2c.links), Role::Text),
-        (None, Ok(link)) if gpu.has_degraded_link() => {
-            phrase(format!("{link}!"), Role::Warning.bold())
-        }
-        (None, link) => words::reading(link, |link| link.to_string()),
-    }
-}
-
 fn host_link_version(gpu: &Gpu) -> Phrase {
     match gpu.info.c2c {
         Some(_) => phrase("", Role::Text),
@@ -99,7 +89,11 @@ fn why_unread(gpu: &Gpu, link: &LinkInfo) -> Missing {
 }
 
 fn nvlink_state(state: LinkState) -> Phrase {
-    phrase(state.to_string(), if state == LinkState::Active { Role::Text } else { Role::Muted })
+    match state {
+        LinkState::Active => phrase("up", Role::Text),
+        LinkState::Asleep => phrase("asleep", Role::Muted),
+        LinkState::Inactive => words::missing(Missing::Inactive),
+    }
 }
 
 fn far_end(link: &LinkInfo) -> String {

@@ -2,12 +2,12 @@
 
 use ratatui::layout::Rect;
 
+use super::rate_style::{LinkRate, RateStyle};
 use super::rows::{LinkErrorFigures, LinkRow};
 use crate::model::{Gpu, LinkDirection};
 use crate::sample::Missing;
 use crate::ui::layout::framed;
 use crate::ui::screens::scene::Scene;
-use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Table};
 use crate::ui::words::{self, Phrase, phrase};
@@ -19,11 +19,11 @@ pub fn height(scene: Scene<'_>) -> u16 {
     framed(scene.gpu.info.all_links().len() + 1)
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
+pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, style: RateStyle) {
     let gpu = scene.gpu;
     let mut rows = vec![LinkRow::of_host_link(gpu)];
     rows.extend(gpu.info.all_links().iter().map(|link| LinkRow::of_nvlink(gpu, link)));
-    let table = Table::new(canvas, panel, columns(gpu, &rows));
+    let table = Table::new(canvas, panel, columns(gpu, &rows, style));
     canvas.bottom_edge(panel).text(&format!(" {} ", nvlink_summary(gpu)), Role::Muted);
     table.rows(canvas, &rows, &scene.state.scroll.window(rows.len(), table.inside().height));
 }
@@ -36,7 +36,7 @@ fn nvlink_summary(gpu: &Gpu) -> String {
     }
 }
 
-fn columns(gpu: &Gpu, rows: &[LinkRow]) -> Vec<LinkColumn> {
+fn columns(gpu: &Gpu, rows: &[LinkRow], style: RateStyle) -> Vec<LinkColumn> {
     let state_width = if gpu.has_degraded_link() { 9 } else { 8 };
     let mut columns = vec![
         LinkColumn::text(&gpu.id().to_string(), 5, |row| phrase(&row.name, row.role)),
@@ -44,8 +44,8 @@ fn columns(gpu: &Gpu, rows: &[LinkRow]) -> Vec<LinkColumn> {
         LinkColumn::text("ver.", 4, |row| row.version.clone()).rank(2),
         LinkColumn::number("GB/s", 4, |row| words::reading(row.speed, words::ceiling)),
         LinkColumn::text("far end", 12, |row| phrase(&row.far_end, Role::Text)).rank(1),
-        rate_column("in", LinkDirection::In),
-        rate_column("out", LinkDirection::Out),
+        rate_column("in", LinkDirection::In, style),
+        rate_column("out", LinkDirection::Out, style),
         error_column("errors", |errors| errors.since_watching),
         error_column("1 min", |errors| errors.last_minute),
         LinkColumn::number("total", 6, driver_total).rank(3),
@@ -56,19 +56,17 @@ fn columns(gpu: &Gpu, rows: &[LinkRow]) -> Vec<LinkColumn> {
     columns
 }
 
-fn rate_column(title: &str, direction: LinkDirection) -> LinkColumn {
-    LinkColumn::new(title, 6, move |pen, row| {
-        meter(pen, row.mark, row.rates.map(|rates| direction.of(rates)), row.speed, row.role);
+fn rate_column(title: &str, direction: LinkDirection, style: RateStyle) -> LinkColumn {
+    style.column(title, move |row: &LinkRow| LinkRate {
+        mark: row.mark,
+        rate: row.rates.map(|rates| direction.of(rates)),
+        ceiling: row.speed,
+        role: row.role,
     })
-    .up_to(50)
 }
 
 fn error_column(title: &str, count: fn(LinkErrorFigures) -> u64) -> LinkColumn {
-    LinkColumn::number(title, 6, move |row| match row.errors.map(count) {
-        Ok(0) => phrase("0", Role::Muted),
-        Ok(count) => phrase(count.to_string(), Role::Warning.bold()),
-        Err(why) => words::missing(why),
-    })
+    LinkColumn::number(title, 6, move |row| words::error_count(row.errors.map(count)))
 }
 
 fn error_kinds(row: &LinkRow) -> Phrase {

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::names::cuda_name;
 use crate::model::topology::{self, Branch, BranchKind, GuideGlyphs};
 use crate::model::{LinkDirection, Model};
-use crate::sample::{GpuId, Missing, PcieLink, Reading};
+use crate::sample::{GpuId, Machine, Missing, PcieLink, Reading};
 use crate::ui::layout::{around, framed};
 use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::gpus::meter;
@@ -24,12 +24,12 @@ struct TreeRow<'a> {
 
 type TreeColumn<'a> = Column<'a, TreeRow<'a>>;
 
-pub fn height(scene: Scene<'_>) -> u16 {
-    framed(topology::tree(&scene.model.machine).len())
+pub fn height(machine: &Machine) -> u16 {
+    framed(topology::tree(machine).len())
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-    let branches = topology::tree(&scene.model.machine_as_trained());
+pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Machine) {
+    let branches = topology::tree(machine);
     let (rows, selected) = (rows(&branches), scene.gpu.id());
     let table = Table::new(canvas, panel, columns(scene.model, selected, &rows));
     if branches.iter().any(Branch::is_shared_uplink) {

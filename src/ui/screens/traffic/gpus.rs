@@ -134,7 +134,7 @@ fn nvlink_columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
     let down = LinksDown::of(&scene.model.machine);
     let mut columns = Vec::new();
     if !down.shortfalls.is_empty() {
-        columns.push(GpuColumn::number("links", 5, move |gpu| links_up(gpu, &down)));
+        columns.push(GpuColumn::number("links", 5, move |gpu| words::links_up(gpu, &down)));
     }
     if gpus.iter().any(|gpu| gpu.info.has_active_links()) {
         columns.extend([
@@ -203,15 +203,6 @@ fn traffic_source(gpu: &Gpu) -> Phrase {
         Ok(host) => phrase(host.source.to_string(), Role::Muted),
         Err(why) => words::missing(why),
     }
-}
-
-/// Reads `14/18` where links are missing. The far end of another GPU's dead link is only a warning.
-fn links_up(gpu: &Gpu, down: &LinksDown) -> Phrase {
-    let Some(shortfall) = down.shortfall_of(gpu.id()) else {
-        return phrase(gpu.info.active_links().count().to_string(), Role::Muted);
-    };
-    let role = if down.blames(gpu.id()) { Role::Fault } else { Role::Warning };
-    phrase(format!("{}/{}", shortfall.links_up, shortfall.links_expected), role.bold())
 }
 
 fn nvlink_meter(pen: &mut Pen<'_>, gpu: &Gpu, direction: LinkDirection) {

@@ -14,33 +14,38 @@ use crate::units::{Bytes, Rate, figure, narrow, short_time};
 const HUNDRED_GB: Bytes = Bytes(100_000_000_000);
 /// A bar has a heading above it and a caption below it.
 const TEXT_ROWS_OF_A_BAR: u16 = 2;
-/// Figures are drawn at their largest from this height.
-const THICKEST: u16 = 5;
+/// A bar is as thick as its figure, which has three sizes.
+pub const THICKEST: u16 = 5;
+pub const MEDIUM: u16 = 3;
+pub const THINNEST: u16 = 1;
+
+/// The rows that both bars and the factor need, without gaps between them.
+pub fn height(thickness: u16) -> u16 {
+    2 * (thickness + TEXT_ROWS_OF_A_BAR) + thickness
+}
 
 pub fn draw(
     canvas: &mut Canvas<'_>,
     mut area: Rect,
     copies: &[ComparedCopy<'_>; 2],
-    ceiling: Option<Rate>,
+    full_scale: Rate,
+    caveat: Option<&Phrase>,
 ) {
-    let thickness = match area.height {
-        21.. => THICKEST,
-        13.. => 3,
-        _ => 1,
-    };
+    let thickness = [THICKEST, MEDIUM]
+        .into_iter()
+        .find(|rows| height(*rows) <= area.height)
+        .unwrap_or(THINNEST);
     let bar_height = thickness + TEXT_ROWS_OF_A_BAR;
-    let full_scale =
-        copies.iter().filter_map(|copy| copy.rate).chain(ceiling).fold(Rate::ZERO, Rate::max);
-    // The spare rows are shared by four gaps. Odd rows go first to the gap above the factor, then
-    // to the one between the bars, then to the one at the top, and never to the one at the bottom.
-    let spare_rows = area.height.saturating_sub(2 * bar_height + thickness);
+    // The spare rows are shared by four gaps. Odd rows go first to the gap at the top, then to the
+    // one between the bars, then to the one above the factor, and never to the one at the bottom.
+    let spare_rows = area.height.saturating_sub(height(thickness));
     let [fast, slow] = copies;
-    area.cut_top((spare_rows + 1) / 4);
+    area.cut_top(spare_rows.div_ceil(4));
     draw_copy(canvas, area.cut_top(bar_height), fast, full_scale);
     area.cut_top((spare_rows + 2) / 4);
     draw_copy(canvas, area.cut_top(bar_height), slow, full_scale);
-    area.cut_top(spare_rows.div_ceil(4));
-    draw_factor(canvas, area.cut_top(thickness), copies);
+    area.cut_top((spare_rows + 1) / 4);
+    draw_factor(canvas, area.cut_top(thickness), copies, caveat);
 }
 
 fn draw_copy(canvas: &mut Canvas<'_>, mut area: Rect, copy: &ComparedCopy<'_>, full_scale: Rate) {
@@ -87,14 +92,19 @@ fn write_caption(pen: &mut Pen<'_>, result: &Measurement) {
     }
 }
 
-fn draw_factor(canvas: &mut Canvas<'_>, area: Rect, [first, second]: &[ComparedCopy<'_>; 2]) {
+fn draw_factor(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    [first, second]: &[ComparedCopy<'_>; 2],
+    caveat: Option<&Phrase>,
+) {
     let (Some(first_rate), Some(second_rate)) = (first.final_rate(), second.final_rate()) else {
         return;
     };
     if first_rate >= second_rate {
-        draw_winner(canvas, area, first, second, first_rate / second_rate);
+        draw_winner(canvas, area, first, second, first_rate / second_rate, caveat);
     } else {
-        draw_winner(canvas, area, second, first, second_rate / first_rate);
+        draw_winner(canvas, area, second, first, second_rate / first_rate, caveat);
     }
 }
 
@@ -104,24 +114,31 @@ fn draw_winner(
     winner: &ComparedCopy<'_>,
     loser: &ComparedCopy<'_>,
     factor: f64,
+    caveat: Option<&Phrase>,
 ) {
     let sentence = format!(" {} is {factor:.1} times as fast as {}", winner.name, loser.name);
     let figure_width = if area.height >= THICKEST { 38 } else { 20 };
     let area = centered(area, figure_width + narrow::<u16>(sentence.len()), area.height);
     let figure = format!("{}x", figure(factor));
-    draw_large_figure(canvas, area, &figure, winner.role, &phrase(sentence, Role::Text.bold()));
+    let label =
+        draw_large_figure(canvas, area, &figure, winner.role, &phrase(sentence, Role::Text.bold()));
+    if let Some(caveat) = caveat {
+        canvas.row(label, label.height / 2 + 1).skip(1).say(caveat);
+    }
 }
 
-/// The label is ordinary text, which follows the figure on its middle row.
+/// The label is ordinary text, which follows the figure on its middle row. Returns the area to the
+/// right of the figure.
 fn draw_large_figure(
     canvas: &mut Canvas<'_>,
     mut area: Rect,
     figure: &str,
     role: Role,
     label: &Phrase,
-) {
+) -> Rect {
     area.cut_left(1);
     let width = big::figure(canvas, area, figure, role.bold());
     area.cut_left(width);
     canvas.row(area, area.height / 2).say(label);
+    area
 }

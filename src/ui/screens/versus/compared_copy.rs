@@ -14,6 +14,8 @@ pub struct ComparedCopy<'a> {
     /// The setting that makes this copy differ from the other.
     pub setting: Cow<'static, str>,
     pub role: Role,
+    /// This is the route that the result took, or until then the one with peer access on.
+    pub route: Route,
     pub result: Option<&'a Measurement>,
     pub is_running: bool,
     /// This is the result's rate, or the live rate until there is a result.
@@ -44,6 +46,7 @@ impl<'a> ComparedCopy<'a> {
             name,
             setting: setting(versus.comparison, way),
             role,
+            route: route_taken,
             result,
             is_running: live.is_some(),
             rate: result.and_then(|result| result.rate).or(live.and_then(|flow| flow.rate)),

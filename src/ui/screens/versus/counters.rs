@@ -1,76 +1,142 @@
 //! What the GPU's own counters see during the comparison, which shows the wire that carries a copy.
 
+use std::time::Duration;
+
 use ratatui::layout::Rect;
 
-use crate::model::Gpu;
-use crate::sample::{Duplex, Reading};
+use crate::model::{Channel, Gpu, History, LinkDirection, Series, WireKind};
+use crate::ui::layout::side_by_side;
 use crate::ui::screens::scene::Scene;
-use crate::ui::screens::traffic::charts;
-use crate::ui::screens::traffic::gpus::meter;
+use crate::ui::screens::traffic::channels;
 use crate::ui::state::versus::{Comparison, Versus};
 use crate::ui::theme::Role;
-use crate::ui::widgets::{Canvas, Pen};
-use crate::ui::words::{self, Qualifier};
-use crate::units::Rate;
+use crate::ui::widgets::{Canvas, HistoryChart, Pen, history_chart};
+use crate::ui::words::{self, Phrase, phrase};
+use crate::units::{Moment, Rate, narrow};
 
-/// With fewer rows than this, a meter for each wire takes the place of the charts.
-const LEAST_CHART_HEIGHT: u16 = 7;
-const NAME_WIDTH: u16 = 8;
-const CEILING_WIDTH: u16 = 8;
+/// The axis reaches at least this high, so that an idle link's trickle is not blown up.
+const LEAST_REACH: Rate = Rate::gb(1.0);
+/// The charts widen in these steps to hold the runs, until they reach the span that the user chose.
+const SPAN_STEP_SECONDS: u64 = 5;
+const WIDTH_OF_A_FIGURE: u16 = 6;
 
-pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, versus: &Versus) {
-    if area.height >= LEAST_CHART_HEIGHT {
-        return charts::both(canvas, area, scene);
-    }
-    let gpu = scene.gpu;
-    let is_sending = versus.comparison == Comparison::Route;
-    let direction = if is_sending { "out of" } else { "into" };
-    let title = format!("Live counters, {direction} {}", gpu.id());
-    let inside = canvas.titled(area, &title, Role::Text, "GB/s");
-
-    let mut pen = canvas.row(inside, 0);
-    pen.field(NAME_WIDTH).text("NVLink", Role::Nvlink.bold());
-    if gpu.info.has_active_links() {
-        LiveCounter::nvlink(gpu).draw(&mut pen, is_sending);
-    } else {
-        pen.say(&words::no_nvlink(gpu));
-    }
-
-    let mut pen = canvas.row(inside, 1);
-    pen.field(NAME_WIDTH).text(words::route_name(gpu.info.host_route()), Role::Pcie.bold());
-    LiveCounter::host_link(gpu).draw(&mut pen, is_sending);
+/// The counters of the GPU that sends the copy, or that receives it from the host.
+pub struct CopyCounters<'a> {
+    gpu: &'a Gpu,
+    direction: LinkDirection,
+    history: &'a History,
+    end: Moment,
+    span: Duration,
+    /// What the counters saw before the first run is left out, since it is some other job's traffic.
+    first_run: Option<Moment>,
+    /// The history is the one that was kept when the comparison ended.
+    is_kept: bool,
 }
 
-struct LiveCounter {
-    qualifier: &'static str,
-    rates: Reading<Duplex<Rate>>,
-    ceiling: Reading<Rate>,
-    role: Role,
-}
-
-impl LiveCounter {
-    fn nvlink(gpu: &Gpu) -> Self {
+impl<'a> CopyCounters<'a> {
+    pub fn new(scene: Scene<'a>, versus: &'a Versus) -> Self {
+        let gpu = scene.model.gpu(versus.gpu).unwrap_or(scene.gpu);
+        let kept = versus.kept_history.as_ref();
+        let end = kept.map_or(scene.model.now(), |kept| kept.end);
+        let steps =
+            versus.first_run.map(|first| end.since(first).as_secs() / SPAN_STEP_SECONDS + 1);
+        let fitting =
+            steps.map_or(Duration::MAX, |steps| Duration::from_secs(steps * SPAN_STEP_SECONDS));
         Self {
-            qualifier: Qualifier::partial_if(gpu.traffic.nvlink_partial).sign(),
-            rates: gpu.traffic.nvlink,
-            ceiling: gpu.nvlink_ceiling(),
-            role: Role::Nvlink,
+            gpu,
+            direction: match versus.comparison {
+                Comparison::Route => LinkDirection::Out,
+                Comparison::Memory => LinkDirection::In,
+            },
+            history: kept.map_or(&gpu.history, |kept| &kept.history),
+            end,
+            span: scene.state.span(scene.model).min(fitting),
+            first_run: versus.first_run,
+            is_kept: kept.is_some(),
         }
     }
 
-    fn host_link(gpu: &Gpu) -> Self {
-        Self {
-            qualifier: Qualifier::estimated_if(gpu.traffic.estimated).sign(),
-            rates: gpu.traffic.host,
-            ceiling: gpu.present_host_ceiling(),
-            role: Role::Pcie,
+    fn channels(&self) -> Vec<Channel> {
+        let nvlink = self.gpu.info.has_active_links().then(|| self.gpu.nvlink_channel());
+        nvlink.into_iter().chain([self.gpu.host_channel()]).collect()
+    }
+
+    fn wire_name(&self, channel: &Channel) -> &'static str {
+        match channel.id.wire {
+            WireKind::Nvlink => "NVLink",
+            _ => words::route_name(self.gpu.info.host_route()),
         }
     }
 
-    fn draw(&self, pen: &mut Pen<'_>, is_sending: bool) {
-        let ceiling = self.ceiling.map(|rate| format!(" of {}", words::ceiling(rate)));
-        pen.last(CEILING_WIDTH).text(&ceiling.unwrap_or_default(), Role::Muted);
-        let rate = self.rates.map(|rates| if is_sending { rates.tx } else { rates.rx });
-        meter(pen, self.qualifier, rate, self.ceiling, self.role);
+    fn subject(&self) -> String {
+        let way = if self.direction == LinkDirection::Out { "out of" } else { "into" };
+        format!("{way} {}", self.gpu.id())
     }
+
+    /// Writes the present rates on one row, for a window that has no room for charts.
+    pub fn write_line(&self, pen: &mut Pen<'_>) {
+        let (lead, channels) = (format!("GB/s {}:", self.subject()), self.channels());
+        let names: u16 =
+            narrow(channels.iter().map(|wire| self.wire_name(wire).len() + 2).sum::<usize>());
+        let width =
+            narrow::<u16>(lead.len()) + names + WIDTH_OF_A_FIGURE * narrow::<u16>(channels.len());
+        pen.skip(pen.room().saturating_sub(width) / 2).text(&lead, Role::Muted);
+        for channel in &channels {
+            pen.skip(2).text(self.wire_name(channel), channels::role(channel));
+            pen.field(WIDTH_OF_A_FIGURE).skip(1).say(&self.present_rate(channel));
+        }
+    }
+
+    fn present_rate(&self, channel: &Channel) -> Phrase {
+        let rate = channel.rate(self.direction);
+        rate.map_or_else(words::missing, |rate| phrase(figure(channel, rate), Role::Text.bold()))
+    }
+
+    /// Draws a chart for each wire, all on one scale, so that their heights can be compared.
+    pub fn draw_charts(&self, canvas: &mut Canvas<'_>, area: Rect) {
+        let channels = self.channels();
+        let reach = channels.iter().map(|channel| self.peak(channel)).fold(LEAST_REACH, Rate::max);
+        for (panel, channel) in side_by_side(area, channels.len()).zip(&channels) {
+            self.draw_chart(canvas, panel, channel, reach);
+        }
+    }
+
+    fn series(&self, channel: &Channel) -> Series {
+        Series::Traffic(channel.id, self.direction)
+    }
+
+    fn peak(&self, channel: &Channel) -> Rate {
+        let span = self.first_run.map_or(self.span, |first| self.end.since(first).min(self.span));
+        let summary = self.history.summary(self.series(channel), self.end, span);
+        Rate(summary.map_or(0.0, |summary| summary.peak))
+    }
+
+    /// The columns are in GB/s.
+    fn columns(&self, channel: &Channel, count: usize) -> Vec<Option<f64>> {
+        let mut rates = self.history.columns(self.series(channel), self.end, self.span, count);
+        let first_run =
+            self.first_run.and_then(|first| History::column_of(first, self.end, self.span, count));
+        rates[..first_run.unwrap_or(0)].fill(None);
+        rates.into_iter().map(|rate| rate.map(|rate| Rate(rate).in_gb())).collect()
+    }
+
+    fn draw_chart(&self, canvas: &mut Canvas<'_>, panel: Rect, channel: &Channel, reach: Rate) {
+        let (inside, role) = (canvas.panel(panel, "", Role::Text), channels::role(channel));
+        let peak = format!("peak {}", figure(channel, self.peak(channel)));
+        let now = self.present_rate(channel).text;
+        let figures = if self.is_kept { peak } else { format!("now {now}  {peak}") };
+        let title = format!(" {} {} ", self.wire_name(channel), self.subject());
+        let mut edge = canvas.top_edge(panel);
+        edge.text(&title, role.bold()).text("GB/s ", Role::Muted).caption(&figures, Role::Text);
+
+        let above = self.columns(channel, HistoryChart::value_count(canvas, inside));
+        let chart = HistoryChart { above: &above, below: None, reach: reach.in_gb(), role };
+        let axis = chart.draw(canvas, inside);
+        let newest = if self.is_kept { "end of the run" } else { "now" };
+        history_chart::write_ages_until(canvas, panel, axis, self.span, newest);
+    }
+}
+
+fn figure(channel: &Channel, rate: Rate) -> String {
+    format!("{}{}", channels::mark(channel), rate.figure())
 }

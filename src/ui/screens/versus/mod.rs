@@ -1,47 +1,85 @@
-//! The projector screen: one copy made in two ways, as two large bars and the factor between them.
+//! The projector screen: one copy made in two ways, as two paths, two large bars and the factor
+//! between them.
 
 mod bars;
 mod compared_copy;
 mod counters;
+mod paths;
 mod remark;
 
 use compared_copy::ComparedCopy;
+use counters::CopyCounters;
+use paths::PathDiagram;
 use ratatui::layout::{Margin, Rect};
 
+use super::link_findings;
 use super::scene::Scene;
-use crate::model::topology;
+use crate::doctor::Finding;
+use crate::model::topology::{self, Pair};
 use crate::ui::layout::Cut;
 use crate::ui::state::versus::{Comparison, CopyWay, Versus};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
+use crate::units::Rate;
 
-const MOST_REMARK_ROWS: u16 = 3;
+const MOST_REMARK_ROWS: u16 = 4;
+const LEAST_CHART_HEIGHT: u16 = 8;
+/// The bars grow to their thickest only if that leaves the charts this much.
+const ROOMY_CHART_HEIGHT: u16 = 12;
+/// The panel has a border and two columns of margin on each side.
+const PANEL_SIDES: u16 = 6;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, versus: &Versus) {
     let model = scene.model;
     let pair = topology::pair(&model.machine, versus.source(), versus.destination());
     let copies = CopyWay::BOTH.map(|way| ComparedCopy::new(way, versus, pair.route, model));
+    let full_scale =
+        copies.iter().filter_map(|copy| copy.rate).chain(pair.ceiling).fold(Rate::ZERO, Rate::max);
+    let faults = remark::faults_on_the_way(versus, scene.view.report);
+    let remarks = remarks(scene, versus, &pair, &faults, area);
+    let remark_rows = remarks.height().min(MOST_REMARK_ROWS);
 
-    let scene = Scene { gpu: model.gpu(versus.gpu).unwrap_or(scene.gpu), ..scene };
-    counters::draw(canvas, area.cut_bottom(counters_height(area.height)), scene, versus);
+    let counters = CopyCounters::new(scene, versus);
+    let charts = area.cut_bottom(charts_height(area.height.saturating_sub(remark_rows)));
+    counters.draw_charts(canvas, charts);
 
     let title = title(versus, &copies);
     let mut inside =
         canvas.titled(area, &title, Role::Text, activity(scene, versus)).inner(Margin::new(1, 0));
-    if let Some(remark) = remark::for_comparison(versus, &pair, model) {
-        let mut page = Document::new(inside.width);
-        page.paragraph(&remark, Role::Warning);
-        page.draw(canvas, inside.cut_top(page.height().min(MOST_REMARK_ROWS)));
+    remarks.draw(canvas, inside.cut_top(remark_rows));
+    if inside.height >= paths::HEIGHT + bars::height(bars::THINNEST) {
+        let diagram = PathDiagram { model, versus, copies: &copies, full_scale };
+        let between_paths = diagram.draw(canvas, inside.cut_top(paths::HEIGHT));
+        if charts.is_empty() && versus.kept_history.is_none() {
+            counters.write_line(&mut canvas.row(between_paths, 0));
+        }
     }
-    bars::draw(canvas, inside, &copies, pair.ceiling);
+    bars::draw(canvas, inside, &copies, full_scale, remark::caveat(&faults, &copies).as_ref());
 }
 
-/// The counters get the rows that the bars, at their thickest for this height, do not need.
-fn counters_height(screen_height: u16) -> u16 {
-    match screen_height {
-        40.. => screen_height - 28,
-        30.. => screen_height - 21,
-        18.. => 4,
+fn remarks(
+    scene: Scene<'_>,
+    versus: &Versus,
+    pair: &Pair,
+    faults: &[&Finding],
+    area: Rect,
+) -> Document {
+    let mut page = Document::new(area.width.saturating_sub(PANEL_SIDES));
+    for fault in faults {
+        link_findings::describe(&mut page, fault);
+    }
+    if let Some(remark) = remark::for_comparison(versus, pair, scene.model) {
+        page.paragraph(&remark, Role::Warning);
+    }
+    page
+}
+
+/// The charts get the rows that the paths and the bars, with a gap before each bar, do not need.
+fn charts_height(height: u16) -> u16 {
+    let left_by =
+        |thickness| height.saturating_sub(2 + paths::HEIGHT + bars::height(thickness) + 3);
+    match (left_by(bars::THICKEST), left_by(bars::MEDIUM)) {
+        (rows @ ROOMY_CHART_HEIGHT.., _) | (_, rows @ LEAST_CHART_HEIGHT..) => rows,
         _ => 0,
     }
 }

@@ -1,0 +1,101 @@
+//! The grid of links, the two paths of the comparison, and the Lab's and the Doctor's own tables.
+
+use gpulinktop::terminal::encode;
+use gpulinktop::ui::{Depth, Glyphs, Theme};
+
+use super::desk::{Desk, Setup};
+
+#[track_caller]
+fn row_with(desk: &mut Desk, text: &str) -> String {
+    let screen = desk.screen();
+    let row = screen.lines().find(|line| line.contains(text));
+    row.unwrap_or_else(|| panic!("`{text}` is not on screen:\n{screen}")).to_owned()
+}
+
+/// The bytes that the terminal gets in each second, if it is drawn once a second.
+fn output_rate(desk: &mut Desk) -> usize {
+    const SECONDS: usize = 20;
+    let (mut shown, mut output) = (desk.cells(), String::new());
+    for _ in 0..SECONDS {
+        let next = desk.wait(1.0).cells();
+        encode(&shown, &next, &mut output);
+        shown = next;
+    }
+    output.len() / SECONDS
+}
+
+#[test]
+fn the_grid_tells_links_that_are_down_from_those_with_errors_and_the_unwired() {
+    let mut down = Desk::at("links-down");
+    assert_eq!(row_with(down.keys("2"), " 14/18 ✗").matches('✗').count(), 4);
+    assert_eq!(row_with(&mut down, " 0/18 ✗").matches('✗').count(), 18);
+
+    let mut errors = Desk::at("link-errors");
+    let row = row_with(errors.wait(3.0).keys("2").shows("Link 7 of GPU 3"), "▸gpu3 ");
+    assert_eq!(row.matches('!').count(), 1, "{row}");
+
+    let mut bridged = Desk::at("h100-nvl");
+    assert_eq!(row_with(bridged.keys("2").lacks("✗"), "12/12").matches('–').count(), 6);
+}
+
+#[test]
+fn routes_fold_into_a_sentence_only_where_they_are_alike() {
+    let mut switched = Desk::at("slow-link");
+    switched.resize(120, 35).wait(5.0).keys("2").shows("Every pair of GPUs: 450 GB/s over NVLink");
+    switched.shows("gpu0-1,3-7 at 63 GB/s, and gpu2 at 8 GB/s").lacks("to→");
+    Desk::at("dgx1-v100").resize(120, 35).keys("2").shows("to→").lacks("Every pair");
+}
+
+#[test]
+fn bytes_flow_along_the_path_in_use_and_move_with_the_frames() {
+    let theme = Theme { depth: Depth::None, glyphs: Glyphs::Ascii };
+    let mut desk = Desk::with("hgx-h100", Setup { theme, ..Setup::default() });
+    let first = row_with(desk.keys("v").wait(1.0), "NVSwitch");
+    assert!(first.contains("=*=") && !row_with(&mut desk, "host memory").contains('*'), "{first}");
+    assert_eq!(row_with(desk.wait(0.1), "NVSwitch"), first);
+    assert_ne!(row_with(desk.wait(0.4), "NVSwitch"), first);
+    assert!(row_with(desk.wait(1.5), "host memory").contains("=*="));
+    desk.wait(5.0).lacks("=*=");
+}
+
+#[test]
+fn the_comparisons_charts_share_a_scale_and_stay_when_it_ends() {
+    let mut desk = Desk::at("hgx-h100");
+    let ended = desk.resize(120, 35).keys("v").wait(8.0).shows("end of the run").screen();
+    assert_eq!(ended.matches("400┤").count(), 2, "{ended}");
+    let later = desk.wait(120.0).screen();
+    assert!(later.lines().skip(1).eq(ended.lines().skip(1)), "{ended}{later}");
+    desk.keys("\n").wait(1.0).lacks("end of the run");
+}
+
+#[test]
+fn a_comparison_over_a_faulty_link_says_so_and_one_beside_it_does_not() {
+    let mut desk = Desk::at("slow-link");
+    desk.wait(5.0).keys("kkkjjv").wait(8.0).shows("gpu2 → ").shows("runs at Gen2 x16");
+    desk.shows("Not typical").keys("↓").wait(8.0).shows("times as fast").lacks("Not typical");
+}
+
+#[test]
+fn the_links_and_the_comparison_stay_within_the_output_targets() {
+    let mut loaded = Desk::at("hgx-h100");
+    let rates = ["2", "vr"].map(|keys| output_rate(loaded.resize(160, 48).keys(keys).wait(5.0)));
+    assert!(rates.iter().all(|rate| *rate <= 4000), "{rates:?} B/s");
+    let mut idle = Desk::at("base = 'hgx-h100'\nbackground = false");
+    let rate = output_rate(idle.resize(160, 48).keys("2").wait(70.0));
+    assert!(rate <= 200, "{rate} B/s");
+}
+
+#[test]
+fn quick_has_a_row_for_each_gpu() {
+    let mut desk = Desk::at("slow-link");
+    desk.keys("4").shows("How long does a small copy").keys("\n").wait(30.0);
+    assert!(row_with(&mut desk, "▸gpu2 ").contains("slow"));
+    assert!(row_with(&mut desk, "gpu7 ").contains("normal"));
+}
+
+#[test]
+fn a_wide_doctor_compares_the_gpus_and_the_arrows_choose_one() {
+    let mut desk = Desk::at("links-down");
+    assert!(row_with(desk.resize(120, 35).keys("5"), "✗ nvlink-down").contains("14/18"));
+    desk.click_on("gpu6 ").keys("→").shows("The driver on gpu7");
+}
