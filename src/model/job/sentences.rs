@@ -67,6 +67,9 @@ pub fn what_to_do(
 ) -> String {
     match (decision, likeliest) {
         (Err(doubt), _) => explain_doubt(evidence, doubt),
+        (Ok(Bound::Host), _) if speedup.is_none() => "It ran next to nothing in this time; if it \
+                                                      should be working, look at its loader."
+            .to_owned(),
         (Ok(bound), Some(cause)) => {
             let advice = cause.advice();
             format!(
