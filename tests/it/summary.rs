@@ -167,9 +167,9 @@ fn without_a_command_a_gpu_is_shared_by_different_users() {
 }
 
 #[test]
-fn a_command_that_uses_no_gpu_is_told_so_in_three_lines() {
+fn a_command_that_uses_no_gpu_is_told_so_in_four_lines() {
     let table = written(&summarise_command(&quiet("hgx-h100", ""), 1, by_pid), Format::Table);
-    assert_eq!(table.lines().nth(2), Some("The command was not seen to use a GPU."), "{table}");
+    assert_eq!(table.lines().nth(3), Some("The command was not seen to use a GPU."), "{table}");
 }
 
 #[test]
