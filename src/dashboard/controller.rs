@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratatui::buffer::Buffer;
-
 use super::loads::UserLoads;
 use super::playback::Pacer;
 use super::saving::{HistorySaver, announce_recorder_news};
@@ -15,7 +13,7 @@ use crate::doctor::Report;
 use crate::model::Model;
 use crate::runtime::{Clock, Signal};
 use crate::session::{OverviewBuilder, Session, SessionError};
-use crate::ui::{App, Command, Input, Status, Theme, Tone, View, Work};
+use crate::ui::{App, Command, Input, ScreenBuffer, Status, Theme, Tone, View, Work};
 use crate::units::Moment;
 
 /// A suspension waits this long for the loads to give back their memory.
@@ -67,7 +65,10 @@ impl Displayed {
         if let (Some(session), Some(model)) = (&self.session, self.model())
             && model.has_frame()
         {
-            self.report = session.findings.report(model);
+            self.report = match self.frozen {
+                Some(_) => session.findings.report(model),
+                None => session.report(),
+            };
             self.examined_revision = session.revision();
         }
     }
@@ -179,7 +180,7 @@ impl Controller {
         request
     }
 
-    pub fn draw(&mut self, buffer: &mut Buffer) {
+    pub fn draw(&mut self, buffer: &mut ScreenBuffer) {
         self.app.draw(self.displayed.view(), buffer);
     }
 

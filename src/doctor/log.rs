@@ -10,23 +10,31 @@ const MOST_ENDED: usize = 200;
 #[derive(Clone, Debug, Default)]
 pub struct FindingLog {
     findings: Vec<Finding>,
+    /// What was and was not checked at the latest frame. Its findings are in `findings`.
+    latest: Report,
 }
 
 impl FindingLog {
     /// Examines the model. This must follow every frame, or a short fault would be missed.
     pub fn observe(&mut self, model: &Model) {
-        self.take_in(examine(model).findings);
+        let mut report = examine(model);
+        self.take_in(std::mem::take(&mut report.findings));
+        self.latest = report;
+    }
+
+    /// The report on the model as it was last observed.
+    pub fn latest_report(&self) -> Report {
+        let mut report = Report { findings: self.findings.clone(), ..self.latest.clone() };
+        report.sort_findings();
+        report
     }
 
     /// The findings that stand now, with their beginnings, and those that have ended.
     pub fn report(&self, model: &Model) -> Report {
         // Test results may have come since the last frame, so the model is examined afresh.
-        let mut report = examine(model);
         let mut log = self.clone();
-        log.take_in(std::mem::take(&mut report.findings));
-        report.findings = log.findings;
-        report.sort_findings();
-        report
+        log.observe(model);
+        log.latest_report()
     }
 
     /// The findings that stood at the latest frame.

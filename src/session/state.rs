@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::digester::Digester;
 use super::error::SessionError;
 use super::options::Options;
-use crate::doctor::FindingLog;
+use crate::doctor::{FindingLog, Report};
 use crate::model::Model;
 use crate::record::{Recent, Recorder, RecorderNews, RecordingError, Redactor};
 use crate::runtime::{Clock, Interrupt, Signal};
@@ -31,6 +31,8 @@ pub(super) enum Advance {
 pub struct Session {
     pub model: Model,
     pub findings: FindingLog,
+    /// The revision at which `findings` last observed the model.
+    observed_revision: Option<u64>,
     pub(super) source: Box<dyn RecordSource>,
     pub(super) wake: Signal,
     pub(super) interrupt: Interrupt,
@@ -67,6 +69,7 @@ impl Session {
         let mut session = Self {
             model: Model::new(source.first_machine()),
             findings: FindingLog::default(),
+            observed_revision: None,
             source,
             wake,
             interrupt: Interrupt::default(),
@@ -139,6 +142,15 @@ impl Session {
         self.revision
     }
 
+    /// The doctor's report on the model. Its rules run again only if something followed the last frame.
+    pub fn report(&self) -> Report {
+        if self.observed_revision == Some(self.revision) {
+            self.findings.latest_report()
+        } else {
+            self.findings.report(&self.model)
+        }
+    }
+
     /// Applies what is waiting, and returns whether anything changed. It never waits.
     pub fn pump(&mut self) -> bool {
         for applied in 0..MOST_DELIVERIES_AT_ONCE {
@@ -194,6 +206,7 @@ impl Session {
         let Record::Frame(frame) = record else { return Advance::OtherChange };
         self.omitted.extend(&frame.omitted);
         self.findings.observe(&self.model);
+        self.observed_revision = Some(self.revision);
         let digest =
             self.digester.as_mut().and_then(|one| one.observe(&self.model, &self.findings));
         self.store_digest(digest);

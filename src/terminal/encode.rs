@@ -6,72 +6,94 @@
 
 use std::fmt::Write;
 
-use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
-use unicode_width::UnicodeWidthStr;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct CellStyle {
-    color: Color,
-    modifier: Modifier,
-}
+use super::changes::{ChangedRun, changed_runs};
+use crate::sample::grouped;
+use crate::ui::{CellStyle, ScreenBuffer, ScreenCell};
 
-impl CellStyle {
-    const DEFAULT: Self = Self { color: Color::Reset, modifier: Modifier::empty() };
-}
+/// The shortest sequence that moves the cursor to the right is this long.
+const BYTES_TO_MOVE_RIGHT: usize = 4;
 
 /// Appends to `out` what turns `shown` into `next`, which is nothing if they are alike. Both must
 /// have the same size. The output starts and ends in the terminal's default style.
-pub fn encode(shown: &Buffer, next: &Buffer, out: &mut String) {
-    let width = usize::from(next.area.width).max(1);
-    let mut encoder = FrameEncoder { out, style: CellStyle::DEFAULT };
-    for (y, (old, new)) in shown.content.chunks(width).zip(next.content.chunks(width)).enumerate() {
-        encoder.update_row(y, old, new);
+///
+/// A change of colour takes some twenty bytes and a move of the cursor less than half of that, so
+/// all the cells of one style are written before any of the next.
+pub fn encode(shown: &ScreenBuffer, next: &ScreenBuffer, out: &mut String) {
+    let runs = changed_runs(shown, next);
+    let mut encoder = FrameEncoder { out, next, style: CellStyle::DEFAULT, cursor: None };
+    for group in grouped(runs.iter().map(|run| (run.style, run))) {
+        for run in group.members {
+            encoder.write_run(run);
+        }
     }
     encoder.set_style(CellStyle::DEFAULT);
 }
 
+#[derive(Clone, Copy)]
+struct CursorPlace {
+    x: usize,
+    y: u16,
+}
+
 struct FrameEncoder<'a> {
     out: &'a mut String,
+    next: &'a ScreenBuffer,
     /// The style that the terminal is in once it has taken `out`.
     style: CellStyle,
+    /// The cursor's place is not known until something has been written.
+    cursor: Option<CursorPlace>,
 }
 
 impl FrameEncoder<'_> {
-    fn update_row(&mut self, y: usize, old_row: &[Cell], new_row: &[Cell]) {
-        // The cursor's column is not known until something has been written in this row.
-        let mut cursor: Option<usize> = None;
-        // Overwriting half of a wide character leaves its other half to the terminal's whim, so
-        // that column is written even if it has not changed.
-        let mut orphaned_half: Option<usize> = None;
-        for (x, (old, new)) in old_row.iter().zip(new_row).enumerate() {
-            let is_under_wide_character = cursor.is_some_and(|cursor| cursor > x);
-            if !is_under_wide_character && looks_alike(old, new) && orphaned_half != Some(x) {
-                continue;
+    fn write_run(&mut self, run: &ChangedRun) {
+        let mut place = CursorPlace { x: run.columns.start, y: run.y };
+        self.move_cursor(place);
+        let row = self.next.row(run.y);
+        while place.x < run.columns.end {
+            self.write_cell(&row[place.x]);
+            place.x += row[place.x].columns();
+        }
+        self.cursor = Some(place);
+    }
+
+    /// In another row the column is always given outright. A terminal that takes some character for
+    /// wider than we do then shifts only the rest of that row.
+    fn move_cursor(&mut self, to: CursorPlace) {
+        match self.cursor {
+            Some(from) if from.y == to.y && from.x <= to.x => {
+                self.pass_over(&self.next.row(to.y)[from.x..to.x]);
             }
-            orphaned_half = (old.symbol().width() > 1).then_some(x + 1);
-            if !is_under_wide_character {
-                self.move_cursor(cursor, x, y);
-                self.write_cell(new);
-                cursor = Some(x + new.symbol().width().max(1));
-            }
+            Some(from) if from.y + 1 == to.y => _ = write!(self.out, "\n\x1b[{}G", to.x + 1),
+            _ => _ = write!(self.out, "\x1b[{};{}H", to.y + 1, to.x + 1),
         }
     }
 
-    fn move_cursor(&mut self, from_column: Option<usize>, x: usize, y: usize) {
-        match from_column {
-            Some(column) if column == x => {}
-            Some(column) => _ = write!(self.out, "\x1b[{}C", x - column),
-            None => _ = write!(self.out, "\x1b[{};{}H", y + 1, x + 1),
+    /// Writing a few cells again takes fewer bytes than moving past them.
+    fn pass_over(&mut self, cells: &[ScreenCell]) {
+        let is_cheaper_to_write = cells.len() < BYTES_TO_MOVE_RIGHT
+            && cells.iter().map(|cell| cell.glyph.len_utf8()).sum::<usize>() < BYTES_TO_MOVE_RIGHT
+            && cells.iter().all(|cell| !cell.is_wide && self.has_style_for(cell));
+        if is_cheaper_to_write {
+            for cell in cells {
+                cell.write_to(self.out);
+            }
+        } else {
+            _ = write!(self.out, "\x1b[{}C", cells.len());
         }
     }
 
-    fn write_cell(&mut self, cell: &Cell) {
-        // A blank looks the same in any colour, unless it is reversed.
-        if !is_blank(cell) || self.style.modifier.contains(Modifier::REVERSED) {
-            self.set_style(CellStyle { color: cell.fg, modifier: cell.modifier });
+    /// A blank looks the same in any style that is not reversed.
+    fn has_style_for(&self, cell: &ScreenCell) -> bool {
+        cell.style == self.style || (cell.is_blank() && !self.style.is_reversed())
+    }
+
+    fn write_cell(&mut self, cell: &ScreenCell) {
+        if !self.has_style_for(cell) {
+            self.set_style(cell.style);
         }
-        self.out.push_str(cell.symbol());
+        cell.write_to(self.out);
     }
 
     /// Writes one sequence with only the parameters that change something.
@@ -105,19 +127,6 @@ impl FrameEncoder<'_> {
     }
 }
 
-fn is_blank(cell: &Cell) -> bool {
-    cell.symbol() == " " && !cell.modifier.contains(Modifier::REVERSED)
-}
-
-#[inline]
-fn looks_alike(old: &Cell, new: &Cell) -> bool {
-    let (was, is) = (old.symbol().as_bytes(), new.symbol().as_bytes());
-    // A call to `memcmp` for three bytes would be most of a frame's cost.
-    let same_symbol = was.len() == is.len() && was.iter().zip(is).all(|(was, is)| was == is);
-    same_symbol
-        && ((old.fg == new.fg && old.modifier == new.modifier) || (is_blank(old) && is_blank(new)))
-}
-
 /// The code of one of the 16 colours, or else that of the default colour.
 fn basic_code(color: Color) -> u8 {
     match color {
@@ -147,15 +156,13 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::select;
     use proptest::test_runner::RngSeed;
-    use ratatui::layout::Rect;
-    use ratatui::style::Style;
+    use ratatui::layout::Size;
 
     use super::*;
 
-    const AREA: Rect = Rect::new(0, 0, 12, 3);
-    /// This many wide characters fill a row.
-    const SYMBOLS_IN_A_ROW: usize = 6;
-    const SYMBOLS: &[&str] = &["a", " ", "⣿", "模"];
+    const SIZE: Size = Size::new(12, 3);
+    const GLYPHS: &[char] = &['a', ' ', '⣿', WIDE_GLYPH];
+    const WIDE_GLYPH: char = '模';
     const COLORS: &[Color] =
         &[Color::Reset, Color::LightBlue, Color::Indexed(99), Color::Rgb(1, 2, 3)];
     const MODIFIERS: &[Modifier] = &[
@@ -165,37 +172,28 @@ mod tests {
         Modifier::BOLD.union(Modifier::REVERSED),
     ];
 
+    /// A cell that is written over whatever the last frame had in its place.
     #[derive(Clone, Debug)]
-    struct StyledSymbol {
-        symbol: &'static str,
-        style: Style,
+    struct CellEdit {
+        x: usize,
+        y: u16,
+        cell: ScreenCell,
     }
 
-    fn any_symbol() -> impl Strategy<Value = StyledSymbol> {
-        (select(SYMBOLS), select(COLORS), select(MODIFIERS)).prop_map(
-            |(symbol, color, modifier)| StyledSymbol {
-                symbol,
-                style: Style::new().fg(color).add_modifier(modifier),
-            },
-        )
+    fn any_cell() -> impl Strategy<Value = ScreenCell> {
+        (select(GLYPHS), select(COLORS), select(MODIFIERS)).prop_map(|(glyph, color, modifier)| {
+            let cell = ScreenCell::new(glyph, CellStyle { color, modifier });
+            ScreenCell { is_wide: glyph == WIDE_GLYPH, ..cell }
+        })
     }
 
-    fn any_frame() -> impl Strategy<Value = Buffer> {
-        vec(vec(any_symbol(), SYMBOLS_IN_A_ROW), usize::from(AREA.height)).prop_map(frame_of)
+    /// The last column is left alone, since no wide character fits there.
+    fn any_edit() -> impl Strategy<Value = CellEdit> {
+        (0..usize::from(SIZE.width) - 1, 0..SIZE.height, any_cell())
+            .prop_map(|(x, y, cell)| CellEdit { x, y, cell })
     }
 
-    fn frame_of(rows: Vec<Vec<StyledSymbol>>) -> Buffer {
-        let mut frame = Buffer::empty(AREA);
-        for (y, row) in (0..).zip(rows) {
-            let mut x = 0;
-            for StyledSymbol { symbol, style } in row {
-                (x, _) = frame.set_stringn(x, y, symbol, 2, style);
-            }
-        }
-        frame
-    }
-
-    fn changes(shown: &Buffer, next: &Buffer) -> String {
+    fn changes(shown: &ScreenBuffer, next: &ScreenBuffer) -> String {
         let mut text = String::new();
         encode(shown, next, &mut text);
         text
@@ -210,19 +208,31 @@ mod tests {
         }
     }
 
-    fn assert_shows(screen: &vt100::Screen, frame: &Buffer) {
-        for place in AREA.positions() {
-            let wanted = &frame[place];
-            let got = screen.cell(place.y, place.x).unwrap();
-            assert_eq!(got.contents().trim(), wanted.symbol().trim());
-            if !is_blank(wanted) {
-                assert_eq!(got.fgcolor(), emulated(wanted.fg));
-                assert_eq!(got.bold(), wanted.modifier.contains(Modifier::BOLD));
-            }
-            if !got.is_wide_continuation() {
-                assert_eq!(got.inverse(), wanted.modifier.contains(Modifier::REVERSED));
+    fn assert_shows(screen: &vt100::Screen, frame: &ScreenBuffer) {
+        for (y, row) in (0..).zip(frame.rows()) {
+            let mut x = 0;
+            while let Some(wanted) = row.get(usize::from(x)) {
+                let got = screen.cell(y, x).unwrap();
+                assert_eq!(got.contents().trim(), wanted.glyph.to_string().trim());
+                assert_eq!(got.inverse(), wanted.style.is_reversed());
+                if !wanted.is_blank() {
+                    assert_eq!(got.fgcolor(), emulated(wanted.style.color));
+                    assert_eq!(got.bold(), wanted.style.modifier.contains(Modifier::BOLD));
+                }
+                x += 1 + u16::from(wanted.is_wide);
             }
         }
+    }
+
+    #[test]
+    fn each_colour_is_set_once_in_a_frame() {
+        let mut next = ScreenBuffer::blank(SIZE);
+        for y in 0..SIZE.height {
+            for (cell, color) in next.row_mut(y).iter_mut().zip(COLORS) {
+                *cell = ScreenCell::new('a', CellStyle { color: *color, ..CellStyle::DEFAULT });
+            }
+        }
+        assert_eq!(changes(&ScreenBuffer::blank(SIZE), &next).matches('m').count(), COLORS.len());
     }
 
     proptest! {
@@ -235,13 +245,17 @@ mod tests {
 
         #[test]
         fn a_terminal_that_takes_the_changes_ends_up_showing_each_frame(
-            frames in vec(any_frame(), 2..25),
+            frames in vec(vec(any_edit(), 0..30), 2..25),
         ) {
-            let (rows, columns) = (AREA.height, AREA.width + 1);
+            let (rows, columns) = (SIZE.height, SIZE.width + 1);
             let mut terminal =
                 vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0);
-            let mut shown = Buffer::empty(AREA);
-            for next in frames {
+            let mut shown = ScreenBuffer::blank(SIZE);
+            for edits in frames {
+                let mut next = shown.clone();
+                for CellEdit { x, y, cell } in edits {
+                    next.row_mut(y)[x] = cell;
+                }
                 terminal.process(changes(&shown, &next).as_bytes());
                 assert_shows(terminal.screen(), &next);
                 assert_eq!(changes(&next, &next), "");

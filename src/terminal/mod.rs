@@ -3,6 +3,7 @@
 //! ratatui's own terminal is not used. It writes on the caller's thread, and on its way out it
 //! prints to standard error, which aborts the process when the terminal has gone.
 
+mod changes;
 mod decode;
 mod encode;
 mod input;
@@ -22,12 +23,12 @@ pub use encode::encode;
 pub use keyboard::Keyboard;
 pub use notification::Notification;
 pub use panics::HeldPanics;
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Rect, Size};
+use ratatui::layout::Size;
 use rustix::process::{Signal, getpgrp, getsid, kill_current_process_group};
 use writer::TerminalWriter;
 
 use crate::runtime::Mailbox;
+use crate::ui::ScreenBuffer;
 
 /// Switches to the alternate screen, hides the cursor, stops wrapping at the edge, and has pastes
 /// marked as such.
@@ -53,9 +54,9 @@ pub struct Terminal {
     /// Whether the alternate screen is in use. It is entered with the first frame.
     has_entered: bool,
     /// What the terminal shows, unless that is not known.
-    shown: Option<Buffer>,
+    shown: Option<ScreenBuffer>,
     /// The next frame is painted here, and then changes places with `shown`.
-    spare: Buffer,
+    spare: ScreenBuffer,
 }
 
 impl Terminal {
@@ -77,7 +78,7 @@ impl Terminal {
             is_mouse_on: mouse,
             has_entered: false,
             shown: None,
-            spare: Buffer::default(),
+            spare: ScreenBuffer::default(),
         };
         input::watch_keys(Arc::clone(&terminal.keyboard), notifications)?;
         Ok(terminal)
@@ -85,7 +86,7 @@ impl Terminal {
 
     /// Returns false, without drawing, while the last frame is still being written. The signal is
     /// then raised when it has gone.
-    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> bool {
+    pub fn draw(&mut self, paint: impl FnOnce(&mut ScreenBuffer)) -> bool {
         if !self.writer.is_ready() {
             return false;
         }
@@ -95,10 +96,9 @@ impl Terminal {
         }
         let shown = self.shown.get_or_insert_with(|| {
             text.push_str(CLEAR);
-            Buffer::empty(window())
+            ScreenBuffer::blank(window())
         });
-        self.spare.resize(shown.area);
-        self.spare.reset();
+        self.spare.clear_to(shown.size());
         paint(&mut self.spare);
         encode(shown, &self.spare, &mut text);
         std::mem::swap(shown, &mut self.spare);
@@ -177,11 +177,11 @@ impl Drop for Terminal {
 }
 
 /// A terminal that has never been given a size, such as a serial line, is taken for 80x24.
-fn window() -> Rect {
+fn window() -> Size {
     match rustix::termios::tcgetwinsize(io::stdout()) {
         Ok(size) if size.ws_col > 0 || size.ws_row > 0 => {
-            Rect::new(0, 0, size.ws_col.min(LARGEST.width), size.ws_row.min(LARGEST.height))
+            Size::new(size.ws_col.min(LARGEST.width), size.ws_row.min(LARGEST.height))
         }
-        _ => Rect::new(0, 0, 80, 24),
+        _ => Size::new(80, 24),
     }
 }

@@ -1,10 +1,10 @@
 //! The dashboard as its event loop sees it.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Position;
 
 use super::command::{Command, Input, Key};
 use super::keymap::{self, Action, Scope};
+use super::screen_buffer::ScreenBuffer;
 use super::state::processes::Row;
 use super::state::scope::ShownTrace;
 use super::state::{Notice, Overlay, Question, Sheet, Tone, UiState};
@@ -30,8 +30,8 @@ impl App {
         Self { theme, state: UiState::default(), click_targets: Vec::new() }
     }
 
-    /// `view` is `None` while the driver starts. The buffer must be empty.
-    pub fn draw(&mut self, view: Option<View<'_>>, buffer: &mut Buffer) {
+    /// `view` is `None` while the driver starts. The buffer must be blank.
+    pub fn draw(&mut self, view: Option<View<'_>>, buffer: &mut ScreenBuffer) {
         let mut canvas = Canvas { buffer, theme: self.theme, click_targets: Vec::new() };
         screens::draw(&mut canvas, &self.state, view);
         self.click_targets = canvas.click_targets;

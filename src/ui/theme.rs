@@ -6,6 +6,7 @@
 use ratatui::style::{Color, Modifier};
 
 use super::environment::TerminalEnvironment;
+use super::screen_buffer::CellStyle;
 use crate::sample::keywords;
 use crate::units::whole;
 
@@ -31,6 +32,12 @@ pub enum Glyphs {
 }
 
 impl Glyphs {
+    /// The character that stands for `glyph` on this terminal.
+    #[inline]
+    pub(super) fn shown(self, glyph: char) -> char {
+        if self == Self::Ascii { to_ascii(glyph) } else { glyph }
+    }
+
     /// Braille and blocks change places. A terminal that needs ASCII can show neither.
     pub(super) fn toggled(self) -> Self {
         match self {
@@ -147,7 +154,7 @@ const BRIGHTEST: u8 = 5;
 pub struct Ink {
     role: Role,
     shade: u8,
-    pub modifier: Modifier,
+    modifier: Modifier,
 }
 
 impl From<Role> for Ink {
@@ -192,7 +199,11 @@ impl Theme {
         Self { depth, glyphs: if is_ascii { Glyphs::Ascii } else { Glyphs::Braille } }
     }
 
-    pub(super) fn color(self, ink: Ink) -> Color {
+    pub(super) fn style(self, ink: Ink) -> CellStyle {
+        CellStyle { color: self.color(ink), modifier: ink.modifier }
+    }
+
+    fn color(self, ink: Ink) -> Color {
         let Some(palette) = ink.role.palette() else { return Color::Reset };
         match (self.depth, ink.role) {
             (Depth::None, _) => Color::Reset,
@@ -207,7 +218,7 @@ impl Theme {
 }
 
 /// The nearest ASCII character. Outside text loses its other letters to `?`.
-pub(super) fn to_ascii(glyph: char) -> char {
+fn to_ascii(glyph: char) -> char {
     match glyph {
         _ if glyph.is_ascii() => glyph,
         '─' | '–' => '-',

@@ -10,13 +10,15 @@ mod pty;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use desk::{Desk, Setup};
-use gpulinktop::session::Options;
+use desk::Desk;
 use gpulinktop::terminal::encode;
+use gpulinktop::ui::ScreenBuffer;
 use pty::Pty;
-use ratatui::buffer::Buffer;
+use ratatui::layout::Size;
 
 const FRAMES: u32 = 120;
+const USUAL: Size = Size::new(160, 48);
+const LARGE: Size = Size::new(200, 50);
 const IDLE: &str = "base = 'h100-vm'\nbackground = false";
 const CROWDED: &str =
     "base = 'pcie-16'\n[[job]]\ncount = 63\nmemory = '200MiB'\ncommand = 'python worker.py'";
@@ -26,22 +28,64 @@ fn median(mut times: Vec<Duration>) -> f64 {
     times[times.len() / 2].as_secs_f64() * 1e3
 }
 
-/// Milliseconds to draw and encode a frame, and bytes a second, with a frame each second.
-fn frames(machine: &str, (width, height): (u16, u16), keys: &str) -> (f64, f64) {
-    let options = Options { interval: Duration::from_secs(1), ..Options::default() };
-    let mut desk = Desk::with(machine, Setup { options, ..Setup::default() });
-    let mut shown = desk.resize(width, height).keys(keys).wait(5.0).cells();
-    let (mut next, mut output, mut times) = (Buffer::empty(shown.area), String::new(), Vec::new());
+/// One line of the benchmark's output.
+struct Figure {
+    name: &'static str,
+    value: f64,
+    target: f64,
+    unit: &'static str,
+}
+
+impl Figure {
+    fn frame_time(name: &'static str, mut desk: Desk, target: f64) -> Self {
+        Self { name, value: frame_time(&mut desk), target, unit: "ms a frame" }
+    }
+
+    fn output(name: &'static str, mut desk: Desk, target: f64) -> Self {
+        Self { name, value: desk.output_rate(FRAMES) as f64, target, unit: "B/s" }
+    }
+
+    fn delay(name: &'static str, milliseconds: f64, target: f64) -> Self {
+        Self { name, value: milliseconds, target, unit: "ms" }
+    }
+
+    fn is_missed(&self) -> bool {
+        self.value > self.target
+    }
+}
+
+/// A dashboard that has had these keys, with a frame each second.
+fn desk(machine: &str, window: Size, keys: &str) -> Desk {
+    let mut desk = Desk::every_second(machine);
+    desk.resize(window.width, window.height).keys(keys).wait(5.0);
+    desk
+}
+
+/// A dashboard whose charts have filled, so that every column of them scrolls.
+fn settled(machine: &str, keys: &str) -> Desk {
+    let mut desk = desk(machine, USUAL, keys);
+    desk.wait(FRAMES.into());
+    desk
+}
+
+/// Milliseconds to draw and encode a frame.
+fn frame_time(desk: &mut Desk) -> f64 {
+    let (mut shown, mut next) = (desk.cells(), ScreenBuffer::default());
+    let (mut output, mut times) = (String::new(), Vec::new());
     for _ in 0..FRAMES {
         desk.wait(1.0);
-        let started = Instant::now();
-        next.reset();
-        desk.controller.draw(&mut next);
-        encode(&shown, &next, &mut output);
-        times.push(started.elapsed());
+        times.push(timed(|| draw_frame(desk, &shown, &mut next, &mut output)));
         std::mem::swap(&mut shown, &mut next);
     }
-    (median(times), output.len() as f64 / f64::from(FRAMES))
+    median(times)
+}
+
+/// It is never inlined, so that a profile can tell it from the simulator.
+#[inline(never)]
+fn draw_frame(desk: &mut Desk, shown: &ScreenBuffer, next: &mut ScreenBuffer, output: &mut String) {
+    next.clear_to(shown.size());
+    desk.controller.draw(next);
+    encode(shown, next, output);
 }
 
 fn real_binary(machine: &str) -> Pty {
@@ -76,30 +120,24 @@ fn start_up() -> f64 {
     median((0..9).map(|_| time_to_first_screen()).collect())
 }
 
-fn frame_time_on_sixteen(keys: &str) -> f64 {
-    frames("pcie-16", (200, 50), keys).0
-}
-
 fn main() -> ExitCode {
-    let (idle, loaded) = (frames(IDLE, (160, 48), ""), frames(IDLE, (160, 48), "c"));
     let figures = [
-        ("one GPU at 160x48, idle", idle.0, 0.2, "ms a frame"),
-        ("one GPU at 160x48, under load", loaded.0, 0.2, "ms a frame"),
-        ("16 GPUs at 200x50, Traffic", frame_time_on_sixteen("1"), 2.0, "ms a frame"),
-        ("16 GPUs at 200x50, Links", frame_time_on_sixteen("2"), 2.0, "ms a frame"),
-        ("16 GPUs at 200x50, Memory", frame_time_on_sixteen("3"), 2.0, "ms a frame"),
-        ("1,008 processes on 16 GPUs", frames(CROWDED, (200, 50), "3").0, 5.0, "ms a frame"),
-        ("output, idle", idle.1, 200.0, "B/s"),
-        ("output, steady load", loaded.1, 4000.0, "B/s"),
-        ("output, a job's changing traffic", frames("h100-vm", (160, 48), "").1, 4000.0, "B/s"),
-        ("slowest key, driver hung", key_with_hung_driver(), 20.0, "ms"),
-        ("until the GPU is on screen", start_up(), 40.0, "ms"),
+        Figure::frame_time("one GPU at 160x48, idle", desk(IDLE, USUAL, ""), 0.2),
+        Figure::frame_time("one GPU at 160x48, under load", desk(IDLE, USUAL, "c"), 0.2),
+        Figure::frame_time("16 GPUs at 200x50, Traffic", desk("pcie-16", LARGE, "1"), 2.0),
+        Figure::frame_time("16 GPUs at 200x50, Links", desk("pcie-16", LARGE, "2"), 2.0),
+        Figure::frame_time("16 GPUs at 200x50, Memory", desk("pcie-16", LARGE, "3"), 2.0),
+        Figure::frame_time("1,008 processes on 16 GPUs", desk(CROWDED, LARGE, "3"), 5.0),
+        Figure::output("output, idle", desk(IDLE, USUAL, ""), 200.0),
+        Figure::output("output, steady load", desk(IDLE, USUAL, "c"), 4000.0),
+        Figure::output("output, a job's changing traffic", settled("h100-vm", ""), 4000.0),
+        Figure::output("output, a training node of 8 GPUs", settled("hgx-h100", ""), 4000.0),
+        Figure::delay("slowest key, driver hung", key_with_hung_driver(), 20.0),
+        Figure::delay("until the GPU is on screen", start_up(), 40.0),
     ];
-    for (name, value, target, unit) in figures {
-        println!(
-            "{name:34}{value:9.2} {unit:11} target {target}{}",
-            if value > target { "  MISSED" } else { "" }
-        );
+    for figure @ Figure { name, value, target, unit } in &figures {
+        let mark = if figure.is_missed() { "  MISSED" } else { "" };
+        println!("{name:34}{value:9.2} {unit:11} target {target}{mark}");
     }
-    ExitCode::from(u8::from(figures.iter().any(|figure| figure.1 > figure.2)))
+    ExitCode::from(u8::from(figures.iter().any(Figure::is_missed)))
 }

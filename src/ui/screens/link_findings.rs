@@ -1,23 +1,17 @@
 //! The doctor's findings about links, for the screens that show links.
 
-use crate::doctor::{Finding, FindingId, Report, Severity};
+use crate::doctor::{Finding, Report, Severity};
 use crate::model::WireKind;
+use crate::ui::state::Compared;
 use crate::ui::theme::Role;
 use crate::ui::widgets::Document;
 use crate::ui::words::{self, SeverityMark, phrase};
 
 /// The kind of link that a finding is about, if it is about one.
 pub fn wire_of(finding: &Finding) -> Option<WireKind> {
-    match finding.id {
-        FindingId::PcieLinkSlow
-        | FindingId::PcieNarrowHop
-        | FindingId::PcieErrors
-        | FindingId::HostCopySlow => Some(WireKind::HostLink),
-        FindingId::NvlinkDown
-        | FindingId::NvlinkPartial
-        | FindingId::NvlinkErrors
-        | FindingId::FabricNotReady
-        | FindingId::FabricUnhealthy => Some(WireKind::Nvlink),
+    match Compared::showing(finding)? {
+        Compared::HostLink => Some(WireKind::HostLink),
+        Compared::Nvlink => Some(WireKind::Nvlink),
         _ => None,
     }
 }

@@ -13,7 +13,7 @@ use crate::ui::widgets::{Canvas, Document};
 use crate::units::narrow;
 
 pub fn draw(canvas: &mut Canvas<'_>, state: &UiState, view: Option<View<'_>>) {
-    let window = canvas.buffer.area;
+    let window = canvas.buffer.area();
     if window.width < SMALLEST.width || window.height < SMALLEST.height {
         let sizes = format!("{}x{}; it needs {SMALLEST}.", window.width, window.height);
         return draw_message(canvas, &format!("The window is too small: {sizes} q quits."));
@@ -79,7 +79,7 @@ fn draw_overlays(canvas: &mut Canvas<'_>, body: WindowBody, scene: Scene<'_>) {
 
 /// Draws a message in the middle of an otherwise empty window.
 fn draw_message(canvas: &mut Canvas<'_>, text: &str) {
-    let window = canvas.buffer.area;
+    let window = canvas.buffer.area();
     let width = window.width.min(narrow(text.len()));
     let mut page = Document::new(width);
     page.paragraph(text, Role::Text);

@@ -1,5 +1,6 @@
 //! What the Traffic tab's strips compare across the GPUs.
 
+use crate::doctor::{Finding, FindingId};
 use crate::model::{Channel, Gpu, MemoryHolder, Model, Series};
 use crate::sample::Missing;
 use crate::ui::layout::cycled;
@@ -18,6 +19,28 @@ pub enum Compared {
 impl Compared {
     pub const ALL: [Self; 6] =
         [Self::HostLink, Self::Nvlink, Self::Kernels, Self::Vram, Self::Memory, Self::Clock];
+
+    /// The quantity in which a finding's GPU is likely to differ from the others.
+    pub fn showing(finding: &Finding) -> Option<Self> {
+        match finding.id {
+            FindingId::PcieLinkSlow
+            | FindingId::PcieNarrowHop
+            | FindingId::PcieErrors
+            | FindingId::HostCopySlow => Some(Self::HostLink),
+            FindingId::NvlinkDown
+            | FindingId::NvlinkPartial
+            | FindingId::NvlinkErrors
+            | FindingId::FabricNotReady
+            | FindingId::FabricUnhealthy => Some(Self::Nvlink),
+            FindingId::SlowedByHeat
+            | FindingId::SlowedByPowerBrake
+            | FindingId::SlowedByHardware
+            | FindingId::PowerLimitDiffers
+            | FindingId::ClockDiffers => Some(Self::Clock),
+            FindingId::OrphanedMemory | FindingId::MemoryGrowth => Some(Self::Memory),
+            _ => None,
+        }
+    }
 
     /// The next one that any GPU of this machine has.
     pub fn cycled(self, by: isize, model: &Model) -> Self {

@@ -60,7 +60,10 @@ pub struct UiState {
     pub experiment: usize,
     /// An index into [`SPANS`], which is `None` until the user zooms.
     chosen_zoom: Option<usize>,
-    pub compared: Compared,
+    /// It is `None` until the user chooses what the strips compare.
+    chosen_compared: Option<Compared>,
+    /// This is the quantity that shows the worst finding or a starved GPU, while there is either.
+    suggested_compared: Option<Compared>,
     pub links_pane: LinksPane,
     pub scroll: Scroll,
     pub processes: ProcessList,
@@ -85,6 +88,7 @@ impl UiState {
     /// Selects a GPU of the worst finding, or else a starved one. The selection stays where it is
     /// once the user has chosen a GPU or turned to loads, since keys then act on it.
     pub fn follow_alarm(&mut self, report: &Report, model: &Model) {
+        self.suggested_compared = self.most_telling_quantity(report, model);
         let is_at_rest = self.overlay.is_none() && self.questions.is_empty();
         if self.has_chosen_gpu
             || !self.shows(Tab::Traffic)
@@ -98,6 +102,23 @@ impl UiState {
         if let Some(index) = model.gpus.iter().position(|gpu| Some(gpu.id()) == concerned) {
             self.gpu = index;
         }
+    }
+
+    /// While our own loads are listed, the charts stay on the links that they use.
+    fn most_telling_quantity(&self, report: &Report, model: &Model) -> Option<Compared> {
+        let of_alarm = report.first_alarm().and_then(Compared::showing);
+        let quantity = of_alarm.or(self.starved.first().map(|_| Compared::Kernels))?;
+        let has_figures = model.gpus.iter().any(|gpu| quantity.exists_on(gpu));
+        (has_figures && flows(model).is_empty()).then_some(quantity)
+    }
+
+    /// What the Traffic tab's strips compare.
+    pub fn compared(&self) -> Compared {
+        self.chosen_compared.or(self.suggested_compared).unwrap_or_default()
+    }
+
+    pub fn compare_next(&mut self, by: isize, model: &Model) {
+        self.chosen_compared = Some(self.compared().cycled(by, model));
     }
 
     pub fn most_starved(&self) -> Option<&StarvedGpu> {

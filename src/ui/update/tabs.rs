@@ -40,7 +40,7 @@ impl<'a> Update<'a> {
             Action::Vertical(by) => self.move_gpu_selection(by),
             Action::Page(by) => self.move_gpu_selection(by * ROWS_IN_A_PAGE),
             Action::Horizontal(by) => {
-                self.state.compared = self.state.compared.cycled(by, self.view.model);
+                self.state.compare_next(by, self.view.model);
             }
             _ => {}
         }

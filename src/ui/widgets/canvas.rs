@@ -1,15 +1,12 @@
 //! The surface that a frame is drawn on, and the places on it that answer a click.
 
-use std::iter::{once, repeat_n};
 use std::ops::Range;
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
-use ratatui::style::Modifier;
-use unicode_width::UnicodeWidthStr;
 
 use super::pen::Pen;
 use crate::ui::keymap::{self, Action};
+use crate::ui::screen_buffer::{ScreenBuffer, ScreenCell};
 use crate::ui::theme::{Ink, Role, Theme};
 
 pub struct ClickTarget {
@@ -25,7 +22,7 @@ pub struct KeyHint {
 }
 
 pub struct Canvas<'a> {
-    pub buffer: &'a mut Buffer,
+    pub buffer: &'a mut ScreenBuffer,
     pub theme: Theme,
     /// Where targets overlap, the later one lies on top.
     pub click_targets: Vec<ClickTarget>,
@@ -61,20 +58,21 @@ impl Canvas<'_> {
     fn vertical_borders(&mut self, panel: Rect) {
         let sides = panel.inner(Margin::new(0, 1));
         self.row(sides, 0).repeat('│', 1, Role::Faint);
-        let Some(drawn) = self.buffer.cell(sides.as_position()).cloned() else { return };
+        let Some(&drawn) = self.buffer.row(sides.y).get(usize::from(sides.x)) else { return };
         for y in sides.top()..sides.bottom() {
+            let row = self.buffer.row_mut(y);
             for x in [panel.left(), panel.right() - 1] {
-                if let Some(cell) = self.buffer.cell_mut((x, y)) {
-                    cell.clone_from(&drawn);
+                if let Some(cell) = row.get_mut(usize::from(x)) {
+                    *cell = drawn;
                 }
             }
         }
     }
 
     fn horizontal_border(&mut self, panel: Rect, row: u16, left_corner: char, right_corner: char) {
-        let line = repeat_n('─', usize::from(panel.width) - 2);
-        let border = once(left_corner).chain(line).chain(once(right_corner));
-        self.row(panel, row).glyphs(border, Role::Faint);
+        let mut pen = self.row(panel, row);
+        pen.repeat(left_corner, 1, Role::Faint).repeat('─', panel.width - 2, Role::Faint);
+        pen.repeat(right_corner, 1, Role::Faint);
     }
 
     /// Draws a panel with a remark at the right of its title. Returns what is inside, less a margin.
@@ -128,25 +126,29 @@ impl Canvas<'_> {
 
     /// Fades what is drawn in `area`, so that a panel over it stands out.
     pub fn fade(&mut self, area: Rect) {
-        let color = self.theme.color(Role::Faint.into());
-        for position in area.intersection(self.buffer.area).positions() {
-            let cell = &mut self.buffer[position];
-            cell.fg = color;
-            cell.modifier = Modifier::empty();
+        let style = self.theme.style(Role::Faint.into());
+        for y in area.top()..area.bottom() {
+            for cell in self.cells_in(area, y) {
+                *cell = cell.restyled(style);
+            }
         }
     }
 
     /// Empties `area`, for a panel that lies over others.
     pub fn clear(&mut self, area: Rect) {
-        for position in area.intersection(self.buffer.area).positions() {
-            self.buffer[position].reset();
-        }
-        // A wide character just outside would reach into it.
+        let left_neighbours = Rect { x: area.x.saturating_sub(1), width: 1, ..area };
         for y in area.top()..area.bottom() {
-            let outside = area.x.checked_sub(1).and_then(|x| self.buffer.cell_mut((x, y)));
-            if let Some(cell) = outside.filter(|cell| cell.symbol().width() > 1) {
-                cell.reset();
+            self.cells_in(area, y).fill(ScreenCell::BLANK);
+            // A wide character just outside would reach into it.
+            for cell in self.cells_in(left_neighbours, y).iter_mut().filter(|cell| cell.is_wide) {
+                *cell = ScreenCell::BLANK;
             }
         }
+    }
+
+    fn cells_in(&mut self, area: Rect, y: u16) -> &mut [ScreenCell] {
+        let row = self.buffer.row_mut(y);
+        let end = usize::from(area.right()).min(row.len());
+        row.get_mut(area.left().into()..end).unwrap_or_default()
     }
 }

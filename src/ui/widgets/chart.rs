@@ -10,7 +10,7 @@ use crate::units::{narrow, whole};
 
 /// A value above this share of the axis always leaves a mark, so that real traffic shows and an
 /// idle link's trickle does not.
-const LEAST_MARKED_SHARE: f64 = 0.02;
+const LEAST_MARKED_SHARE: f64 = 0.01;
 /// An axis that would reach above this share of the ceiling ends at the ceiling instead.
 const NEAR_THE_CEILING: f64 = 0.6;
 

@@ -1,6 +1,7 @@
 //! Running text, wrapped to a width before it is drawn, so that its height is known.
 
 use ratatui::layout::Rect;
+use textwrap::WordSplitter;
 
 use super::canvas::Canvas;
 use crate::ui::layout::Scroll;
@@ -12,6 +13,7 @@ use crate::units::narrow;
 const PANEL_SIDES: u16 = 4;
 /// Text is never wrapped narrower than this, however little room its indent leaves.
 const NARROWEST_TEXT: usize = 8;
+const UNBROKEN_SPACE: &str = "\u{a0}";
 
 #[derive(Clone)]
 pub struct Document {
@@ -61,7 +63,8 @@ impl Document {
     pub fn hanging(&mut self, mut lead: Phrase, Phrase { text, ink }: &Phrase) -> &mut Self {
         let Phrase { text: lead_text, .. } = &lead;
         let indent = lead_text.chars().count();
-        for line in textwrap::wrap(text, self.width.saturating_sub(indent).max(NARROWEST_TEXT)) {
+        let width = self.width.saturating_sub(indent).max(NARROWEST_TEXT);
+        for line in wrapped(text, width) {
             let lead = std::mem::replace(&mut lead, phrase(" ".repeat(indent), Role::Text));
             self.line([lead, phrase(line, *ink)]);
         }
@@ -87,5 +90,32 @@ impl Document {
                 pen.say(phrase);
             }
         }
+    }
+}
+
+/// A command in backticks stays on one line wherever it fits one, so that it can be copied.
+fn wrapped(text: &str, width: usize) -> Vec<String> {
+    // Most text needs no wrapping, and measuring its words would be much of a frame's time.
+    if text.len() <= width && !text.contains('\n') {
+        return vec![text.trim_end_matches(' ').to_owned()];
+    }
+    let pieces = text.split('`').enumerate().map(|(position, piece)| {
+        let is_command = position % 2 == 1 && piece.len() + 2 < width;
+        if is_command { piece.replace(' ', UNBROKEN_SPACE) } else { piece.to_owned() }
+    });
+    let joined = pieces.collect::<Vec<_>>().join("`");
+    let options = textwrap::Options::new(width).word_splitter(WordSplitter::NoHyphenation);
+    textwrap::wrap(&joined, options).iter().map(|line| line.replace(UNBROKEN_SPACE, " ")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_broken_only_if_no_line_could_hold_it() {
+        let text = "Then run `sudo lspci -vv` again.";
+        assert_eq!(wrapped(text, 20), ["Then run", "`sudo lspci -vv`", "again."]);
+        assert_eq!(wrapped(text, 14), ["Then run `sudo", "lspci -vv`", "again."]);
     }
 }

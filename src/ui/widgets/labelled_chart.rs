@@ -111,8 +111,7 @@ impl Plot<'_> {
             return;
         }
         for tick in self.inner_ticks() {
-            let cell = canvas.buffer.cell((area.x + tick.column, area.y + row));
-            if cell.is_some_and(|cell| cell.symbol() == " ") {
+            if canvas.buffer.glyph_at(area.x + tick.column, area.y + row) == ' ' {
                 canvas.row(area, row).skip(tick.column).repeat('·', 1, Role::Faint);
             }
         }

@@ -10,6 +10,7 @@ mod labelled_chart;
 mod partial_cells;
 mod pen;
 mod scales;
+pub mod strip;
 mod table;
 
 pub use canvas::{Canvas, ClickTarget, KeyHint};

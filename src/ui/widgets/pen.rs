@@ -1,21 +1,24 @@
 //! Writes along one row, and never past its end.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::UnicodeWidthChar;
 
 use super::partial_cells::rising;
-use crate::ui::theme::{Glyphs, Ink, Role, Theme, to_ascii};
+use crate::ui::screen_buffer::{ScreenBuffer, ScreenCell};
+use crate::ui::theme::{Glyphs, Ink, Role, Theme};
 use crate::ui::words::Phrase;
 use crate::units::{narrow, whole};
 
 /// A shorter meter has one colour. It would change shade at every cell, and a table of such meters
 /// would be most of the dashboard's output.
 const SHORTEST_GRADIENT: u16 = 10;
+/// The accents of the world's scripts lie below this. The zero-width characters above it join and
+/// restyle emoji, whose width terminals then disagree on, so those are left out.
+const END_OF_ACCENTS: char = '\u{2000}';
 
 pub struct Pen<'a> {
-    buffer: &'a mut Buffer,
+    /// The whole row of the screen.
+    cells: &'a mut [ScreenCell],
     theme: Theme,
     x: u16,
     y: u16,
@@ -25,10 +28,10 @@ pub struct Pen<'a> {
 
 impl<'a> Pen<'a> {
     /// Writes on the first row of `area`.
-    pub(super) fn new(buffer: &'a mut Buffer, theme: Theme, area: Rect) -> Self {
-        let area = area.intersection(buffer.area);
-        let end = if area.is_empty() { area.x } else { area.right() };
-        Self { buffer, theme, x: area.x, y: area.y, end }
+    pub(super) fn new(buffer: &'a mut ScreenBuffer, theme: Theme, area: Rect) -> Self {
+        let cells = buffer.row_mut(area.y);
+        let columns = if area.height == 0 { 0 } else { narrow(cells.len()) };
+        Self { cells, theme, x: area.x.min(columns), y: area.y, end: area.right().min(columns) }
     }
 
     pub fn room(&self) -> u16 {
@@ -48,7 +51,7 @@ impl<'a> Pen<'a> {
         narrow(match self.theme.glyphs {
             _ if text.is_ascii() => text.len(),
             Glyphs::Ascii => text.chars().count(),
-            _ => text.width(),
+            _ => text.chars().filter_map(UnicodeWidthChar::width).sum(),
         })
     }
 
@@ -61,37 +64,35 @@ impl<'a> Pen<'a> {
     pub fn field(&mut self, width: u16) -> Pen<'_> {
         let x = self.x;
         self.skip(width);
-        Pen { buffer: self.buffer, theme: self.theme, x, y: self.y, end: self.x }
+        Pen { cells: self.cells, theme: self.theme, x, y: self.y, end: self.x }
     }
 
     /// A pen for the last `width` columns, which this one then leaves alone.
     pub fn last(&mut self, width: u16) -> Pen<'_> {
         let end = self.end;
         self.end -= width.min(self.room());
-        Pen { buffer: self.buffer, theme: self.theme, x: self.end, y: self.y, end }
+        Pen { cells: self.cells, theme: self.theme, x: self.end, y: self.y, end }
     }
 
     /// Writes characters that are each one column wide.
     pub fn glyphs(&mut self, glyphs: impl Iterator<Item = char>, ink: impl Into<Ink>) -> &mut Self {
-        if self.room() == 0 {
-            return self;
+        let (theme, style) = (self.theme, self.theme.style(ink.into()));
+        let mut written = 0;
+        for (cell, glyph) in self.cells_left().iter_mut().zip(glyphs) {
+            *cell = ScreenCell::new(theme.glyphs.shown(glyph), style);
+            written += 1;
         }
-        let ink = ink.into();
-        let color = self.theme.color(ink);
-        let is_ascii = self.theme.glyphs == Glyphs::Ascii;
-        let first = self.buffer.index_of(self.x, self.y);
-        let room = usize::from(self.room());
-        for (cell, glyph) in self.buffer.content[first..first + room].iter_mut().zip(glyphs) {
-            cell.set_char(if is_ascii { to_ascii(glyph) } else { glyph });
-            cell.fg = color;
-            cell.modifier = ink.modifier;
-            self.x += 1;
-        }
-        self
+        self.skip(written)
+    }
+
+    fn cells_left(&mut self) -> &mut [ScreenCell] {
+        &mut self.cells[self.x.into()..self.end.into()]
     }
 
     pub fn repeat(&mut self, glyph: char, count: u16, ink: impl Into<Ink>) -> &mut Self {
-        self.glyphs(std::iter::repeat_n(glyph, count.into()), ink)
+        let cell = ScreenCell::new(self.theme.glyphs.shown(glyph), self.theme.style(ink.into()));
+        self.field(count).cells_left().fill(cell);
+        self
     }
 
     pub fn fill(&mut self, glyph: char, ink: impl Into<Ink>) -> &mut Self {
@@ -109,12 +110,23 @@ impl<'a> Pen<'a> {
     }
 
     fn clipped(&mut self, text: &str, ink: Ink) -> &mut Self {
-        let is_plain = text.is_ascii() || text.chars().all(fills_one_cell);
-        if is_plain || self.theme.glyphs == Glyphs::Ascii || self.room() == 0 {
+        if text.is_ascii() || self.theme.glyphs == Glyphs::Ascii {
             return self.glyphs(text.chars(), ink);
         }
-        let style = Style::reset().fg(self.theme.color(ink)).add_modifier(ink.modifier);
-        (self.x, _) = self.buffer.set_stringn(self.x, self.y, text, self.room().into(), style);
+        let style = self.theme.style(ink);
+        let mut last_written: Option<usize> = None;
+        for glyph in text.chars() {
+            let width: u16 = narrow(glyph.width().unwrap_or(0));
+            if width > self.room() {
+                break;
+            } else if width > 0 {
+                let x = *last_written.insert(self.x.into());
+                self.field(width).cells_left().fill(ScreenCell::BLANK);
+                self.cells[x] = ScreenCell { is_wide: width > 1, ..ScreenCell::new(glyph, style) };
+            } else if let Some(x) = last_written.filter(|_| is_accent(glyph)) {
+                self.cells[x].accent.get_or_insert(glyph);
+            }
+        }
         self
     }
 
@@ -184,7 +196,6 @@ impl<'a> Pen<'a> {
     }
 }
 
-/// These are the dashboard's own signs. Text that has no others need not be cut into graphemes.
-fn fills_one_cell(character: char) -> bool {
-    matches!(character, ' '..='~' | '°' | '·' | '–' | '…' | '←'..='↓' | '─'..='▼' | '✓' | '✗')
+fn is_accent(character: char) -> bool {
+    character < END_OF_ACCENTS && !character.is_control()
 }

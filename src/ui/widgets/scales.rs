@@ -16,10 +16,10 @@ const ROUND_MINUTES: [f64; 12] =
 /// More labels than these would only clutter an axis, however long it is.
 const MOST_VALUE_TICKS: u16 = 10;
 const MOST_TIME_TICKS: u16 = 8;
-/// This holds a label such as `-1500 ms`, and some space.
+/// This holds a label such as `-150 ms`, and some space.
 const LEAST_COLUMNS_PER_TICK: f64 = 11.0;
 /// From this span on, times are labelled in seconds.
-const LABELLED_IN_SECONDS: Duration = Duration::from_secs(10);
+const LABELLED_IN_SECONDS: Duration = Duration::from_secs(2);
 
 /// The round numbers from the power of ten at or below `least` upwards, over a few decades.
 fn round_numbers(least: f64, factors: &[f64]) -> impl Iterator<Item = f64> {

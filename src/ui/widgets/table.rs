@@ -56,6 +56,19 @@ impl<'a, T> Column<'a, T> {
         Self { rank, ..self }
     }
 
+    pub fn blank_where(self, is_blank: fn(&T) -> bool) -> Self
+    where
+        T: 'a,
+    {
+        let paint = self.paint;
+        let unless_blank = move |pen: &mut Pen<'_>, row: &T| {
+            if !is_blank(row) {
+                paint(pen, row);
+            }
+        };
+        Self { paint: Box::new(unless_blank), ..self }
+    }
+
     fn room_to_grow(&self) -> u16 {
         self.widest.saturating_sub(self.width)
     }

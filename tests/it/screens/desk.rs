@@ -11,10 +11,10 @@ use gpulinktop::sample::Source;
 use gpulinktop::session::{Options, Session};
 use gpulinktop::sim::{MachineFile, RunDown, Simulator, VirtualClock};
 use gpulinktop::source::{LocalMachine, Replay, ReplayInput};
-use gpulinktop::ui::{Depth, Glyphs, Input, Key, Theme};
-use gpulinktop::units::narrow;
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use gpulinktop::terminal::encode;
+use gpulinktop::ui::{Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
+use gpulinktop::units::{Moment, narrow};
+use ratatui::layout::Size;
 use unicode_width::UnicodeWidthStr;
 
 pub const COLOR: Theme = Theme { depth: Depth::True, glyphs: Glyphs::Braille };
@@ -42,7 +42,7 @@ pub struct Desk {
     pub simulator: Arc<Simulator>,
     pub clock: Arc<dyn Clock>,
     pub signal: Signal,
-    pub window: Rect,
+    pub window: Size,
     _run_down: RunDown,
 }
 
@@ -61,7 +61,7 @@ impl Desk {
         let mut controller =
             Controller::new(setup.theme, setup.settings, Arc::clone(&clock), &signal);
         controller.attach(Opened { session: session.expect("a working driver"), banner: None });
-        let (window, run_down) = (Rect::new(0, 0, 80, 24), RunDown(Arc::clone(&clock)));
+        let (window, run_down) = (Size::new(80, 24), RunDown(Arc::clone(&clock)));
         let mut desk = Self { controller, simulator, clock, signal, window, _run_down: run_down };
         desk.wait(2.2);
         desk
@@ -69,6 +69,12 @@ impl Desk {
 
     pub fn at(machine: &str) -> Self {
         Self::with(machine, Setup::default())
+    }
+
+    /// The targets for the terminal's output are stated for this interval.
+    pub fn every_second(machine: &str) -> Self {
+        let options = Options { interval: Duration::from_secs(1), ..Options::default() };
+        Self::with(machine, Setup { options, ..Setup::default() })
     }
 
     /// Starts another dashboard at this desk, which plays a recording.
@@ -90,16 +96,21 @@ impl Desk {
     }
 
     pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
-        self.window = Rect::new(0, 0, width, height);
+        self.window = Size::new(width, height);
         self
     }
 
     /// Runs the event loop's part for this long on the virtual clock.
     pub fn wait(&mut self, seconds: f64) -> &mut Self {
-        let end = self.clock.now() + Duration::from_secs_f64(seconds);
+        self.run_until(self.clock.now() + Duration::from_secs_f64(seconds), |_| {})
+    }
+
+    fn run_until(&mut self, end: Moment, mut on_change: impl FnMut(&mut Self)) -> &mut Self {
         loop {
             let seen = self.signal.count();
-            self.controller.pump();
+            if self.controller.pump() {
+                on_change(self);
+            }
             if self.clock.now() >= end {
                 return self;
             }
@@ -140,8 +151,8 @@ impl Desk {
         self.controller.model().expect("an open feed")
     }
 
-    pub fn cells(&mut self) -> Buffer {
-        let mut buffer = Buffer::empty(self.window);
+    pub fn cells(&mut self) -> ScreenBuffer {
+        let mut buffer = ScreenBuffer::blank(self.window);
         self.controller.draw(&mut buffer);
         buffer
     }
@@ -149,11 +160,11 @@ impl Desk {
     pub fn screen(&mut self) -> String {
         let buffer = self.cells();
         let mut text = String::new();
-        for row in buffer.content.chunks(usize::from(self.window.width).max(1)) {
+        for row in buffer.rows() {
             let mut cells = row.iter();
             while let Some(cell) = cells.next() {
-                text.push_str(cell.symbol());
-                if cell.symbol().width() > 1 {
+                cell.write_to(&mut text);
+                if cell.is_wide {
                     cells.next();
                 }
             }
@@ -161,6 +172,19 @@ impl Desk {
             text.push('\n');
         }
         text
+    }
+
+    /// The bytes that the terminal gets in a second, if the screen is drawn whenever the event
+    /// loop would draw it.
+    pub fn output_rate(&mut self, seconds: u32) -> usize {
+        let end = self.clock.now() + Duration::from_secs(seconds.into());
+        let (mut shown, mut output) = (self.cells(), String::new());
+        self.run_until(end, |desk| {
+            let next = desk.cells();
+            encode(&shown, &next, &mut output);
+            shown = next;
+        });
+        output.len() / seconds as usize
     }
 
     #[track_caller]

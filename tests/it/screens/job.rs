@@ -9,7 +9,6 @@ use gpulinktop::record::RecordTarget;
 use gpulinktop::sample::GpuId;
 use gpulinktop::session::Options;
 use gpulinktop::sim::Injected;
-use gpulinktop::terminal::encode;
 use gpulinktop::ui::{Depth, Glyphs, Theme};
 use insta::assert_snapshot;
 
@@ -237,15 +236,8 @@ fn a_replay_shows_recorded_traces_and_then_their_age() {
 
 #[test]
 fn the_scope_writes_little_to_the_terminal() {
-    const SECONDS: usize = 10;
-    let mut desk = watching("pageable-job");
-    let (mut shown, mut output) = (desk.resize(160, 48).cells(), String::new());
-    for _ in 0..SECONDS * 8 {
-        let next = desk.wait(PIECE / 2.0).cells();
-        encode(&shown, &next, &mut output);
-        shown = next;
-    }
-    assert!(output.len() <= SECONDS * 4000, "{} bytes in {SECONDS} s", output.len());
+    let rate = watching("pageable-job").resize(160, 48).output_rate(10);
+    assert!(rate <= 4000, "{rate} B/s");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The grid of links, the two paths of the comparison, and the Lab's and the Doctor's own tables.
 
-use gpulinktop::terminal::encode;
 use gpulinktop::ui::{Depth, Glyphs, Theme};
 
 use super::desk::{Desk, Setup};
@@ -10,18 +9,6 @@ fn row_with(desk: &mut Desk, text: &str) -> String {
     let screen = desk.screen();
     let row = screen.lines().find(|line| line.contains(text));
     row.unwrap_or_else(|| panic!("`{text}` is not on screen:\n{screen}")).to_owned()
-}
-
-/// The bytes that the terminal gets in each second, if it is drawn once a second.
-fn output_rate(desk: &mut Desk) -> usize {
-    const SECONDS: usize = 20;
-    let (mut shown, mut output) = (desk.cells(), String::new());
-    for _ in 0..SECONDS {
-        let next = desk.wait(1.0).cells();
-        encode(&shown, &next, &mut output);
-        shown = next;
-    }
-    output.len() / SECONDS
 }
 
 #[test]
@@ -44,6 +31,14 @@ fn routes_fold_into_a_sentence_only_where_they_are_alike() {
     switched.resize(120, 35).wait(5.0).keys("2").shows("Every pair of GPUs: 450 GB/s over NVLink");
     switched.shows("gpu0-1,3-7 at 63 GB/s, and gpu2 at 8 GB/s").lacks("to→");
     Desk::at("dgx1-v100").resize(120, 35).keys("2").shows("to→").lacks("Every pair");
+}
+
+#[test]
+fn a_wide_matrix_of_routes_has_the_words_beside_it_and_a_dead_link_is_down_once() {
+    let mut desk = Desk::at("links-down");
+    let row = row_with(desk.resize(200, 50).keys("2"), "gpu2 → gpu5");
+    assert!(row.contains("NV18 450"), "{row}");
+    assert_eq!(row_with(&mut desk, "NV 3 ").matches("down").count(), 1);
 }
 
 #[test]
@@ -77,11 +72,11 @@ fn a_comparison_over_a_faulty_link_says_so_and_one_beside_it_does_not() {
 
 #[test]
 fn the_links_and_the_comparison_stay_within_the_output_targets() {
-    let mut loaded = Desk::at("hgx-h100");
-    let rates = ["2", "vr"].map(|keys| output_rate(loaded.resize(160, 48).keys(keys).wait(5.0)));
+    let mut loaded = Desk::every_second("hgx-h100");
+    let rates = ["2", "vr"].map(|keys| loaded.resize(160, 48).keys(keys).wait(5.0).output_rate(20));
     assert!(rates.iter().all(|rate| *rate <= 4000), "{rates:?} B/s");
-    let mut idle = Desk::at("base = 'hgx-h100'\nbackground = false");
-    let rate = output_rate(idle.resize(160, 48).keys("2").wait(70.0));
+    let mut idle = Desk::every_second("base = 'hgx-h100'\nbackground = false");
+    let rate = idle.resize(160, 48).keys("2").wait(70.0).output_rate(20);
     assert!(rate <= 200, "{rate} B/s");
 }
 

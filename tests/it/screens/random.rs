@@ -1,12 +1,11 @@
 //! Random keys, clicks and resizes from 0x0 up, on every machine.
 
 use gpulinktop::sim::builtin_machines;
-use gpulinktop::ui::{Depth, Glyphs, Input, Key, Theme};
+use gpulinktop::ui::{Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
 use gpulinktop::units::narrow;
 use proptest::collection::vec;
 use proptest::prelude::{Just, Strategy, any, prop_oneof};
 use proptest::sample::{Index, select};
-use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Size;
 use ratatui::style::Color;
 
@@ -65,14 +64,17 @@ fn window_sizes() -> impl Strategy<Value = Size> {
     prop_oneof![6 => usual, 1 => too_small, 1 => large].prop_map(Size::from)
 }
 
-fn assert_sound(screen: &Buffer, theme: Theme) {
-    let Size { width, height } = screen.area.as_size();
-    let header: String = screen.content.iter().take(width.into()).map(Cell::symbol).collect();
+fn assert_sound(screen: &ScreenBuffer, theme: Theme) {
+    let Size { width, height } = screen.size();
+    let header: String = screen.row(0).iter().map(|cell| cell.glyph).collect();
     assert!(width < 60 || height < 16 || header.contains("simulated"), "{header}");
     let is_plain = theme == PLAIN;
-    for cell in &screen.content {
-        assert!(cell.bg == Color::Reset && !cell.symbol().contains(char::is_control), "{cell:?}");
-        assert!(!is_plain || (cell.symbol().is_ascii() && cell.fg == Color::Reset), "{cell:?}");
+    for cell in screen.rows().flatten() {
+        assert!(!cell.glyph.is_control() && !cell.accent.is_some_and(char::is_control), "{cell:?}");
+        assert!(
+            !is_plain || (cell.glyph.is_ascii() && cell.style.color == Color::Reset),
+            "{cell:?}"
+        );
     }
 }
 

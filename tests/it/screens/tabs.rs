@@ -3,9 +3,8 @@
 use gpulinktop::driver::Termination;
 use gpulinktop::sample::Source;
 use gpulinktop::sim::SentSignal;
-use gpulinktop::terminal::encode;
 use gpulinktop::ui::Input;
-use ratatui::style::Modifier;
+use unicode_width::UnicodeWidthStr;
 
 use super::desk::{Desk, Setup};
 
@@ -70,9 +69,9 @@ fn a_signal_needs_a_live_machine_and_a_yes() {
 
 /// Says for each warning or fault mark on the screen whether it is drawn in reverse video.
 fn marks_in_reverse(desk: &mut Desk) -> Vec<bool> {
-    let badges =
-        desk.cells().content.into_iter().filter(|cell| ["!", "✗"].contains(&cell.symbol()));
-    badges.map(|cell| cell.modifier.contains(Modifier::REVERSED)).collect()
+    let screen = desk.cells();
+    let badges = screen.rows().flatten().filter(|cell| ['!', '✗'].contains(&cell.glyph));
+    badges.map(|cell| cell.style.is_reversed()).collect()
 }
 
 #[test]
@@ -108,11 +107,15 @@ fn a_small_window_says_what_it_needs() {
 #[test]
 fn an_idle_machine_writes_next_to_nothing() {
     let mut desk = Desk::at("base = 'h100-vm'\nbackground = false");
-    let (mut shown, mut output) = (desk.resize(160, 48).wait(70.0).cells(), String::new());
-    for _ in 0..60 {
-        let next = desk.wait(0.5).cells();
-        encode(&shown, &next, &mut output);
-        shown = next;
-    }
-    assert!(output.len() <= 30 * 200, "{} bytes in 30 s", output.len());
+    let rate = desk.resize(160, 48).wait(70.0).output_rate(30);
+    assert!(rate <= 200, "{rate} B/s");
+}
+
+#[test]
+fn wide_characters_and_accents_keep_the_border_in_its_column() {
+    let machine = "base = 'h100-vm'\nbackground = false
+[[job]]\nmemory = '1GiB'\ncommand = 'cafe\u{301} 模型 a\u{200d}b'";
+    let screen = Desk::at(machine).shows("cafe\u{301} 模型 ab ").screen();
+    let row = screen.lines().find(|row| row.contains("模型")).expect("it is on screen");
+    assert_eq!(row.width(), 80, "{screen}");
 }

@@ -40,10 +40,39 @@ fn a_fault_is_put_in_words_and_its_gpu_is_selected_until_the_user_chooses() {
 #[test]
 fn the_strips_mark_the_odd_gpu_and_no_other() {
     let mut desk = Desk::at(ONE_STARVED);
-    desk.wait(10.0).lacks("▼").keys("→→").shows("kernels 0-100 %").shows("gpu4 kernels");
+    desk.wait(10.0).keys("←←").lacks("▼").keys("→→").shows("kernels 0-100 %").shows("gpu4 kernels");
     assert!(line_with(&mut desk, "35▼").starts_with("│▸ 4 "));
     assert_eq!(desk.screen().matches(['▼', '▲']).count(), 1);
     Desk::at("hgx-h100").wait(60.0).lacks("▼").lacks("▲");
+}
+
+#[test]
+fn the_strips_open_on_what_shows_the_trouble_until_the_user_chooses() {
+    Desk::at(ONE_STARVED).wait(10.0).shows("kernels 0-100 %").shows("35▼");
+    let mut desk = Desk::at("links-down");
+    desk.shows("←→ NVLink").shows("gpu2 NVLink").keys("←").wait(2.0).shows("←→ PCIe");
+}
+
+#[test]
+fn a_figure_never_touches_its_meter() {
+    for width in [60, 80, 120] {
+        let screen = Desk::at("hgx-h100").resize(width, 24).screen();
+        let table: Vec<char> = screen.lines().take(10).flat_map(str::chars).collect();
+        let mut meters = table.windows(2).filter(|pair| "■▪".contains(pair[1])).peekable();
+        assert!(meters.peek().is_some() && meters.all(|pair| " ■".contains(pair[0])), "{screen}");
+    }
+}
+
+#[test]
+fn the_heat_map_is_shown_only_once_a_pair_has_a_figure() {
+    let mut desk = Desk::at("base = 'hgx-h100'\nbackground = false");
+    desk.resize(200, 50).lacks("Between GPUs").keys("lgpu0:gpu1\n").wait(3.0).shows("Between GPUs");
+}
+
+#[test]
+fn a_training_node_stays_within_the_output_target() {
+    let rate = Desk::every_second("hgx-h100").resize(160, 48).wait(120.0).output_rate(20);
+    assert!(rate <= 4000, "{rate} B/s");
 }
 
 #[test]

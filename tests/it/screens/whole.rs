@@ -1,9 +1,8 @@
 //! Whole-screen snapshots. After a deliberate change, run with `INSTA_UPDATE=always` and read the diff.
 
 use gpulinktop::terminal::encode;
-use gpulinktop::ui::{Depth, Glyphs, Theme};
+use gpulinktop::ui::{Depth, Glyphs, ScreenBuffer, Theme};
 use insta::assert_snapshot;
-use ratatui::buffer::Buffer;
 
 use super::desk::{Desk, Setup};
 
@@ -54,17 +53,11 @@ fn in_ascii() {
     assert_snapshot!("ascii", desk.keys("c").wait(10.0).screen());
 }
 
-fn starts_row(code: &str) -> bool {
-    code.trim_start_matches(|c: char| c == '[' || c == ';' || c.is_ascii_digit()).starts_with('H')
-}
-
 #[test]
 fn in_colour() {
     let mut desk = Desk::at("h100-nvl");
     let (cells, mut output) = (desk.keys("c").wait(5.0).cells(), String::new());
-    encode(&Buffer::empty(cells.area), &cells, &mut output);
-    let codes = output.split('\x1b').skip(1);
-    let readable: String =
-        codes.flat_map(|code| [if starts_row(code) { "\n␛" } else { "␛" }, code]).collect();
+    encode(&ScreenBuffer::blank(cells.size()), &cells, &mut output);
+    let readable = output.replace('\x1b', "␛");
     assert_snapshot!("colour", readable);
 }

@@ -6,6 +6,7 @@ use super::timeline::folded_events;
 use crate::doctor::{Finding, Severity};
 use crate::sample::{EventKind, ExperimentName, Keyword};
 use crate::ui::keymap::{self, Action};
+use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
@@ -59,7 +60,7 @@ fn describe_active_test(page: &mut Document, scene: Scene<'_>) {
 /// Draws a panel with the findings and the latest events. The worst finding is left out, since it
 /// has a line at the top of the tab. Findings take half of the rows at most, and notes come last.
 pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
-    let inside = canvas.titled(panel, "Findings and events", Role::Text, &scene.zone_name());
+    let mut inside = canvas.titled(panel, "Findings and events", Role::Text, &scene.zone_name());
     let mut page = Document::within(panel);
     let report = scene.view.report;
     let (alarms, notes): (Vec<&Finding>, Vec<&Finding>) =
@@ -77,6 +78,19 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
         summarise(&mut page, scene, note);
     }
     page.draw(canvas, inside);
+    if let Some(worst) = report.first_alarm().filter(|worst| worst.ongoing) {
+        inside.cut_top(page.height() + u16::from(page.height() > 0));
+        draw_next_step(canvas, inside, worst);
+    }
+}
+
+/// Half of a piece of advice could mislead, so it is shown whole or not at all.
+fn draw_next_step(canvas: &mut Canvas<'_>, area: Rect, finding: &Finding) {
+    let mut page = Document::new(area.width);
+    page.entry("Next step", LABEL_WIDTH, &phrase(&finding.next_step, Role::Text));
+    if page.height() <= area.height {
+        page.draw(canvas, area);
+    }
 }
 
 fn summarise(page: &mut Document, scene: Scene<'_>, finding: &Finding) {

@@ -17,6 +17,9 @@ use crate::units::narrow;
 const NARROWEST_CELL: u16 = 5;
 const NARROWEST_CELL_WITH_CEILING: u16 = 9;
 const WIDEST_CELL: u16 = 10;
+/// With no rows to spare, the words stand beside the matrix if it leaves them this many columns.
+const NARROWEST_WORDS: u16 = 56;
+const GAP_BEFORE_WORDS: u16 = 4;
 
 /// The size that shows the whole matrix, without any words below it.
 pub fn size(machine: &Machine) -> Size {
@@ -42,7 +45,14 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Ma
     let places = topology::places(machine);
     let with_ceilings = panel_width(places.len(), NARROWEST_CELL_WITH_CEILING) <= panel.width;
     let mut inside = canvas.titled(panel, "Routes", Role::Text, &legend(machine, with_ceilings));
-    let page = route_words::from_gpu(machine, scene.gpu.id(), panel);
+    let beside = panel.width.saturating_sub(panel_width(places.len(), WIDEST_CELL));
+    let has_rows_for_words = inside.height > narrow::<u16>(places.len() + 2);
+    let page = if beside >= NARROWEST_WORDS && !has_rows_for_words {
+        draw_words_beside(canvas, inside.cut_right(beside), scene, machine);
+        Document::within(panel)
+    } else {
+        route_words::from_gpu(machine, scene.gpu.id(), panel)
+    };
     let grid_height = match narrow::<u16>(places.len() + 1) {
         whole if whole <= inside.height => whole,
         _ => inside.height - page.height().min(inside.height / 3),
@@ -61,6 +71,13 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Ma
     canvas.position(panel, &shown, places.len());
     inside.cut_top((inside.height > page.height()).into());
     page.draw(canvas, inside);
+}
+
+fn draw_words_beside(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, machine: &Machine) {
+    let page = route_words::from_gpu(machine, scene.gpu.id(), area);
+    area.cut_left(GAP_BEFORE_WORDS);
+    area.cut_top(1);
+    page.draw(canvas, area);
 }
 
 fn legend(machine: &Machine, with_ceilings: bool) -> String {

@@ -41,6 +41,15 @@ fn columns(gpu: &Gpu, rows: &[LinkRow], style: RateStyle) -> Vec<LinkColumn> {
     let mut columns = vec![
         LinkColumn::text(&gpu.id().to_string(), 5, |row| phrase(&row.name, row.role)),
         LinkColumn::text("state", state_width, |row| row.state.clone()),
+    ];
+    // A link that is down says so once, and not in every column.
+    let figures = figure_columns(rows, style).into_iter();
+    columns.extend(figures.map(|column| column.blank_where(|row| row.is_down)));
+    columns
+}
+
+fn figure_columns(rows: &[LinkRow], style: RateStyle) -> Vec<LinkColumn> {
+    let mut columns = vec![
         LinkColumn::text("ver.", 4, |row| row.version.clone()).rank(2),
         LinkColumn::number("GB/s", 4, |row| words::reading(row.speed, words::ceiling)),
         LinkColumn::text("far end", 12, |row| phrase(&row.far_end, Role::Text)).rank(1),

@@ -26,7 +26,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let list = &scene.state.processes;
     let rows = list.rows(scene.model, Some(scene.gpu));
     let selected = list.position(&rows);
-    let table = Table::new(canvas, panel, columns(scene.model, &rows))
+    let table = Table::new(canvas, panel, full_columns(scene.model, &rows))
         .selectable(selected, Action::PickProcess);
     write_order_and_filter(&mut canvas.bottom_edge(panel), scene);
     if rows.is_empty() {
@@ -61,7 +61,7 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     // are left out, the selected GPU's are not among those.
     let is_cut = framed(rows.len()) > panel.height;
     rows.sort_by_key(|row| (is_cut && row.gpu.id() != scene.gpu.id(), row.gpu.id()));
-    let table = Table::new(canvas, panel, columns(scene.model, &rows));
+    let table = Table::new(canvas, panel, brief_columns(scene.model, &rows));
     if rows.is_empty() {
         table.remark(canvas, &why_none(scene));
     }
@@ -86,21 +86,42 @@ fn known(text: Option<impl ToString>) -> Phrase {
     text.map_or(phrase("–", Role::Muted), |text| phrase(text.to_string(), Role::Text))
 }
 
-fn columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
-    let mut columns = vec![
-        ProcessColumn::number("Process", 7, |row| known(Some(row.process.pid))),
-        ProcessColumn::number("GPU", 3, |row| known(Some(row.gpu.id().0))),
-        ProcessColumn::text("user", 8, user).rank(1),
-        ProcessColumn::text("type", 8, |row| phrase(row.process.kind.to_string(), Role::Muted))
-            .rank(7),
-        ProcessColumn::number("memory", 10, memory),
-        ProcessColumn::number("util", 4, utilization).rank(1),
-        ProcessColumn::number("CPU", 5, cpu).rank(1),
+/// The Traffic tab leaves the past to the Memory tab, and gives the room to the command.
+fn brief_columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
+    let mut columns = present_columns();
+    columns.extend(origin_columns(model, rows));
+    columns
+}
+
+fn full_columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
+    let mut columns = present_columns();
+    columns.extend([
         ProcessColumn::number("peak", 10, peak).rank(4),
         ProcessColumn::number("per min", 9, change).rank(2),
         ProcessColumn::new("trend", 8, trend).up_to(12).rank(3),
         ProcessColumn::number("RSS", 8, |row| known(row.process.resident)).rank(5),
-    ];
+        ProcessColumn::text("type", 8, |row| phrase(row.process.kind.to_string(), Role::Muted))
+            .rank(7),
+    ]);
+    columns.extend(origin_columns(model, rows));
+    columns
+}
+
+/// These say whose process it is, and what it uses now.
+fn present_columns<'a>() -> Vec<ProcessColumn<'a>> {
+    vec![
+        ProcessColumn::number("Process", 7, |row| known(Some(row.process.pid))),
+        ProcessColumn::number("GPU", 3, |row| known(Some(row.gpu.id().0))),
+        ProcessColumn::text("user", 8, user).rank(1),
+        ProcessColumn::number("memory", 10, memory),
+        ProcessColumn::number("util", 4, utilization).rank(1),
+        ProcessColumn::number("CPU", 5, cpu).rank(1),
+    ]
+}
+
+/// These are the job, if any process has one, and the command.
+fn origin_columns<'a>(model: &'a Model, rows: &[Row<'a>]) -> Vec<ProcessColumn<'a>> {
+    let mut columns = Vec::new();
     let jobs = rows.iter().filter_map(|row| row.identity(|who| &who.job));
     if let Some(widest) = jobs.map(str::len).max() {
         columns.push(ProcessColumn::text("job", narrow(widest.clamp(3, 22)), job).rank(6));

@@ -10,15 +10,13 @@ use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, around};
 use crate::ui::state::Compared;
 use crate::ui::theme::Role;
-use crate::ui::widgets::Canvas;
-use crate::ui::widgets::chart::{axis_top, rising};
-use crate::units::{narrow, percent, rough_duration, whole};
+use crate::ui::widgets::chart::axis_top;
+use crate::ui::widgets::{Canvas, strip};
+use crate::units::{narrow, percent, rough_duration};
 
 /// These are the two borders and the axis.
 const OTHER_ROWS: u16 = 3;
 const TALLEST_STRIP: u16 = 6;
-/// A value above this share of the scale always shows, while an idle link's trickle does not.
-const LEAST_SHOWN_SHARE: f64 = 0.01;
 
 /// The height of the panel with the tallest strips that fit into `room`, or else the lowest.
 pub fn rows_within(room: u16, gpu_count: u16) -> u16 {
@@ -53,9 +51,9 @@ pub fn draw(
             mean_of(&columns[index]).map_or("…".to_owned(), |mean| quantity.look.figure(mean));
         pen.last(FIGURE_WIDTH).right(" ", Role::Text).right(&mean, Role::Text);
         canvas.on_click(strip, Action::PickGpu(index));
-        let strip = OverviewTimeline::plot_area(strip);
-        draw_strip(canvas, strip, &columns[index], top, quantity.look.role);
-        timeline.draw_marks(canvas, strip, |mark| {
+        let bars = OverviewTimeline::plot_area(strip);
+        strip::draw(canvas, bars, &columns[index], top, quantity.look.role);
+        timeline.draw_marks(canvas, bars, |mark| {
             mark.kind != MarkKind::Exit && mark.gpus.contains(&id)
         });
     }
@@ -111,23 +109,6 @@ fn reading_progress(timeline: OverviewTimeline<'_>) -> Option<String> {
 fn span_in_words(timeline: OverviewTimeline<'_>) -> String {
     let start = timeline.local_time(timeline.window.start, "%a %b %-d %H:%M %Z");
     format!("{} from {start}", rough_duration(timeline.window.length()))
-}
-
-/// The top eighth of a strip stays empty, which keeps it apart from the one above. Gaps are dotted.
-fn draw_strip(canvas: &mut Canvas<'_>, area: Rect, columns: &[Option<f64>], top: f64, role: Role) {
-    let (glyphs, full_height) = (canvas.theme.glyphs, f64::from(area.height) * 8.0 - 1.0);
-    for level in 0..area.height {
-        let mut pen = canvas.row(area, area.height - 1 - level);
-        for column in columns {
-            let Some(share) = column.map(|value| value / top) else {
-                pen.repeat(if level == 0 { '·' } else { ' ' }, 1, Role::Faint);
-                continue;
-            };
-            let eighths = whole::<u8>(share * full_height).max((share > LEAST_SHOWN_SHARE).into());
-            let in_this_row = eighths.saturating_sub(narrow(usize::from(level) * 8)).min(8);
-            pen.repeat(rising(in_this_row, glyphs), 1, role.shade(share));
-        }
-    }
 }
 
 fn draw_axis(canvas: &mut Canvas<'_>, panel: Rect, axis: Rect, timeline: OverviewTimeline<'_>) {

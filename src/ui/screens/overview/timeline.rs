@@ -123,8 +123,7 @@ impl<'a> OverviewTimeline<'a> {
     pub fn draw_cursor(self, canvas: &mut Canvas<'_>, plot: Rect, axis: Rect) {
         let Some(column) = self.column_of(self.scene.model.now(), plot) else { return };
         for row in 0..plot.height {
-            let cell = canvas.buffer.cell((plot.x + column, plot.y + row));
-            let glyph = cell.and_then(|cell| cell.symbol().chars().next()).unwrap_or(' ');
+            let glyph = canvas.buffer.glyph_at(plot.x + column, plot.y + row);
             let (glyph, ink) = match glyph {
                 _ if plot.y + row == axis.y => (glyph, Role::Key.reversed()),
                 ' ' | '\u{2800}' => ('│', Role::Key.into()),

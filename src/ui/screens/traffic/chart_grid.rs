@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
 
 /// Lists the charts of each column. The compared quantity is always among them, if the GPU has it.
 fn arrange(area: Rect, scene: Scene<'_>) -> Vec<Vec<Compared>> {
-    let chosen = scene.state.compared;
+    let chosen = scene.state.compared();
     let wanted: Vec<Compared> = (Compared::ALL.into_iter())
         .filter(|compared| compared.exists_on(scene.gpu))
         // The clock seldom moves, so it gets a chart only when it is asked for.

@@ -13,13 +13,13 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
 use crate::ui::words::{self, Phrase, SeverityMark, phrase};
-use crate::units::{Rate, narrow};
+use crate::units::{Bytes, Rate, narrow, whole};
 
-const NARROWEST_METER: u16 = 10;
+/// This holds a figure, a space and a meter.
+const NARROWEST_METER: u16 = FIGURE_WIDTH + 1 + SHORTEST_METER;
+const SHORTEST_METER: u16 = 4;
 /// This holds a rate with the sign of an estimate, as in `~26.9`.
 const FIGURE_WIDTH: u16 = 5;
-/// A space parts a figure from its meter only where that leaves the meter this long.
-const LEAST_SPACED_METER: u16 = 6;
 const LONGEST_NAME: usize = 12;
 const WIDEST_METER: u16 = 36;
 /// The table writes which of its rows are shown in this many columns of its lower border.
@@ -34,7 +34,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let gpu = scene.gpu;
     let mut edge = canvas.bottom_edge(panel);
     if shown.len() == gpus.len() {
-        let lacks_nvlink = scene.model.gpus.len() > 1 && has_no_nvlink(&scene.model.gpus);
+        let lacks_nvlink = has_no_nvlink(&scene.model.gpus);
         edge.caption(if lacks_nvlink { "GB/s; no NVLink" } else { "GB/s" }, Role::Muted);
     } else {
         edge.last(POSITION_WIDTH);
@@ -65,10 +65,7 @@ fn columns(scene: Scene<'_>, width: u16) -> Vec<GpuColumn<'_>> {
     if gpus.iter().any(|gpu| gpu.traffic.vram != Err(Missing::Unsupported)) {
         columns.push(channel_column("VRAM GB/s", Gpu::vram_channel, LinkDirection::In).rank(5));
     }
-    columns.extend([
-        GpuColumn::new("Memory used", 12, |pen, gpu| memory(pen, gpu)).up_to(WIDEST_METER).rank(2),
-        kernel_column(gpus, width).rank(1),
-    ]);
+    columns.extend([memory_column(gpus).rank(2), kernel_column(gpus, width).rank(1)]);
     if !gpus.iter().all(Gpu::has_only_utilization) {
         columns.push(GpuColumn::number("util", 4, |gpu| vitals::utilization(gpu)).rank(8));
     }
@@ -141,7 +138,7 @@ fn nvlink_columns(scene: Scene<'_>) -> Vec<GpuColumn<'_>> {
             meter_column("NVLink in", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::In)),
             meter_column("out", |pen, gpu| nvlink_meter(pen, gpu, LinkDirection::Out)),
         ]);
-    } else if gpus.len() == 1 || !has_no_nvlink(gpus) {
+    } else if !has_no_nvlink(gpus) {
         columns.push(GpuColumn::text("NVLink", 9, |gpu| words::no_nvlink(gpu)));
     }
     columns
@@ -245,10 +242,23 @@ pub fn meter(
 }
 
 pub fn meter_after_figure(pen: &mut Pen<'_>, share: f64, role: Role) {
-    pen.skip((pen.room() > LEAST_SPACED_METER).into()).meter(share, role);
+    pen.skip(1).meter(share, role);
 }
 
-fn memory(pen: &mut Pen<'_>, gpu: &Gpu) {
+fn memory_column<'a>(gpus: &[Gpu]) -> GpuColumn<'a> {
+    let totals = gpus.iter().filter_map(|gpu| Some(gpu.frame.memory.ok()?.total));
+    let largest = totals.max().unwrap_or_default();
+    let figure_width = 1 + memory_figure(largest, largest).len();
+    let width = (narrow::<u16>(figure_width) + 1 + SHORTEST_METER).max(NARROWEST_METER + 1);
+    GpuColumn::new("Memory used", width, move |pen, gpu| memory(pen, gpu, figure_width))
+        .up_to(WIDEST_METER)
+}
+
+fn memory_figure(used: Bytes, total: Bytes) -> String {
+    format!("{}/{}G", whole::<u64>(used.in_gib()), whole::<u64>(total.in_gib()))
+}
+
+fn memory(pen: &mut Pen<'_>, gpu: &Gpu, figure_width: usize) {
     let memory = match gpu.frame.memory {
         Ok(memory) => memory,
         Err(why) => {
@@ -256,17 +266,12 @@ fn memory(pen: &mut Pen<'_>, gpu: &Gpu) {
             return;
         }
     };
-    let total = format!("{:.0}", memory.total.in_gib());
-    let figures = format!(" {:>1$.0}/{total}G", memory.used.in_gib(), total.len());
+    let figure = format!("{:>figure_width$}", memory_figure(memory.used, memory.total));
     if memory.is_full() {
-        pen.text(&figures, Role::Warning.bold());
-        pen.skip(pen.fits(" FULL").into()).text("FULL", Role::Warning.reversed());
-        pen.fill(' ', Role::Warning.reversed());
+        pen.text(&figure, Role::Warning.bold()).skip(1);
+        pen.text("FULL", Role::Warning.reversed()).fill(' ', Role::Warning.reversed());
     } else {
-        meter_after_figure(
-            pen.text(&figures, Role::Text),
-            memory.used.share_of(memory.total),
-            Role::Memory,
-        );
+        let share = memory.used.share_of(memory.total);
+        meter_after_figure(pen.text(&figure, Role::Text), share, Role::Memory);
     }
 }

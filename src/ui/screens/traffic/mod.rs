@@ -62,7 +62,7 @@ fn height_for_loads(area: Rect, scene: Scene<'_>) -> u16 {
 fn draw_gpus(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>, loads_height: u16) {
     let gpus = scene.model.gpus.len();
     let heat = links::heat::size(scene);
-    let with_heat = gpus > 1
+    let with_heat = links::heat::has_pairs(scene.model)
         && area.width >= VERY_WIDE.max(FULL_TABLE_WIDTH + heat.width)
         && area.height >= heat.height + ROWS_BELOW_HEAT_MAP;
     let wanted = if with_heat { heat.height } else { framed(gpus) };

@@ -11,17 +11,16 @@ use crate::ui::keymap::{self, Action};
 use crate::ui::layout::{Cut, side_by_side};
 use crate::ui::screens::scene::Scene;
 use crate::ui::state::Compared;
-use crate::ui::theme::{Glyphs, Role};
-use crate::ui::widgets::{Canvas, Pen, chart, history_chart};
+use crate::ui::theme::Role;
+use crate::ui::widgets::{Canvas, Pen, history_chart, strip};
 use crate::ui::words;
-use crate::units::{narrow, rough_duration, whole};
+use crate::units::{narrow, rough_duration};
 
 /// This holds the pointer, a GPU's number and a space.
 const NAME_WIDTH: u16 = 4;
 /// This holds a space, a figure with its mark, and the sign of an odd GPU.
 const MEAN_WIDTH: u16 = 7;
 const NARROWEST_STRIP: u16 = NAME_WIDTH + 8 + MEAN_WIDTH;
-const EIGHTHS_IN_A_ROW: u16 = 8;
 
 /// How the strips fill a panel. They run down the first column, and then down the next.
 #[derive(Clone, Copy)]
@@ -55,11 +54,15 @@ impl StripGrid {
     }
 
     /// Rows that are left over go between the strips, once there are enough for most of the gaps.
+    /// Until then they are shared between the top and the bottom.
     fn rows_above(self, position: u16, column_height: u16) -> u16 {
         let strips: u16 = narrow(self.strips_in_a_column);
         let left_over = column_height.saturating_sub(strips * self.rows_in_a_strip);
-        let gaps =
-            if left_over * 2 > strips { position * left_over / (strips - 1).max(1) } else { 0 };
+        let gaps = if left_over * 2 > strips {
+            position * left_over / (strips - 1).max(1)
+        } else {
+            left_over / 2
+        };
         position * self.rows_in_a_strip + gaps
     }
 }
@@ -78,7 +81,7 @@ struct StripStyle {
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, grid: StripGrid, scene: Scene<'_>) {
-    let (gpus, compared) = (&scene.model.gpus, scene.state.compared);
+    let (gpus, compared) = (&scene.model.gpus, scene.state.compared());
     let inside = canvas.panel(panel, "", Role::Text);
     let places: Vec<Rect> = grid.places(inside).collect();
     let plot = plot_area(places[0]);
@@ -149,7 +152,8 @@ impl Strip<'_> {
         let mut pen = canvas.row(place, place.height.saturating_sub(1));
         pen.pointer(is_selected).text(&format!("{:>2}", self.gpu.id().0), ink);
         self.write_mean(&mut pen.last(MEAN_WIDTH), style);
-        self.draw_bars(canvas, plot_area(place), style);
+        let role = if self.oddity.is_some() { Role::Warning } else { style.look.role };
+        strip::draw(canvas, plot_area(place), &self.history.columns, style.top, role);
     }
 
     /// A GPU that has fallen silent, or a link that has gone down, says so instead of its past mean.
@@ -179,33 +183,4 @@ impl Strip<'_> {
             None => pen.right(" ", Role::Text).right(&figure, Role::Text),
         };
     }
-
-    /// A full bar stops an eighth short of the strip above, so that the strips stay apart. Whatever
-    /// was measured has at least a line, and a gap has dots.
-    fn draw_bars(&self, canvas: &mut Canvas<'_>, plot: Rect, style: &StripStyle) {
-        let glyphs = canvas.theme.glyphs;
-        let tallest = f64::from((plot.height * EIGHTHS_IN_A_ROW).saturating_sub(1));
-        let heights: Vec<Option<u16>> = (self.history.columns.iter())
-            .map(|value| value.map(|value| whole::<u16>(value / style.top * tallest).max(1)))
-            .collect();
-        let role = if self.oddity.is_some() { Role::Warning } else { style.look.role };
-        for level in 0..plot.height {
-            let mut pen = canvas.row(plot, plot.height - 1 - level);
-            let floor = level * EIGHTHS_IN_A_ROW;
-            let ink = role.shade(f64::from(level + 1) / f64::from(plot.height));
-            for run in heights.chunk_by(|one, next| one.is_some() == next.is_some()) {
-                let bars = run.iter().flatten().map(|height| bar_cell(*height, floor, glyphs));
-                match run[0] {
-                    Some(_) => pen.glyphs(bars, ink),
-                    None if level == 0 => pen.repeat('·', narrow(run.len()), Role::Faint),
-                    None => pen.skip(narrow(run.len())),
-                };
-            }
-        }
-    }
-}
-
-/// The part of a bar that lies in the row above `floor`. Both heights are in eighths of a row.
-fn bar_cell(height: u16, floor: u16, glyphs: Glyphs) -> char {
-    chart::rising(u8::try_from(height.saturating_sub(floor)).unwrap_or(u8::MAX), glyphs)
 }

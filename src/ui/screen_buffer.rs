@@ -1,0 +1,114 @@
+//! The cells of one frame.
+//!
+//! Each cell of ratatui's own buffer holds a string. Clearing, writing and comparing those took most
+//! of a frame's time, and three times the memory that these plain values do.
+
+use ratatui::layout::{Position, Rect, Size};
+use ratatui::style::{Color, Modifier};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CellStyle {
+    pub color: Color,
+    pub modifier: Modifier,
+}
+
+impl CellStyle {
+    pub const DEFAULT: Self = Self { color: Color::Reset, modifier: Modifier::empty() };
+
+    pub fn is_reversed(self) -> bool {
+        self.modifier.contains(Modifier::REVERSED)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScreenCell {
+    pub glyph: char,
+    /// A combining character, which the terminal draws onto the glyph.
+    pub accent: Option<char>,
+    /// A wide glyph covers the next cell too, whatever that holds.
+    pub is_wide: bool,
+    pub style: CellStyle,
+}
+
+impl ScreenCell {
+    pub const BLANK: Self =
+        Self { glyph: ' ', accent: None, is_wide: false, style: CellStyle::DEFAULT };
+
+    /// A space looks the same in every style that is not reversed, so all of those are made equal.
+    #[inline]
+    pub fn new(glyph: char, style: CellStyle) -> Self {
+        let is_blank = glyph == ' ' && !style.is_reversed();
+        if is_blank { Self::BLANK } else { Self { glyph, style, ..Self::BLANK } }
+    }
+
+    pub fn restyled(self, style: CellStyle) -> Self {
+        Self { style: Self::new(self.glyph, style).style, ..self }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.glyph == ' ' && !self.style.is_reversed()
+    }
+
+    pub fn columns(&self) -> usize {
+        1 + usize::from(self.is_wide)
+    }
+
+    pub fn write_to(&self, text: &mut String) {
+        text.push(self.glyph);
+        if let Some(accent) = self.accent {
+            text.push(accent);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ScreenBuffer {
+    size: Size,
+    /// They run row by row, from the top left.
+    cells: Vec<ScreenCell>,
+}
+
+impl ScreenBuffer {
+    pub fn blank(size: Size) -> Self {
+        let mut buffer = Self::default();
+        buffer.clear_to(size);
+        buffer
+    }
+
+    /// Makes this a blank screen of that size.
+    pub fn clear_to(&mut self, size: Size) {
+        self.size = size;
+        self.cells.clear();
+        self.cells.resize(usize::from(size.width) * usize::from(size.height), ScreenCell::BLANK);
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn area(&self) -> Rect {
+        Rect::from((Position::ORIGIN, self.size))
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &[ScreenCell]> {
+        self.cells.chunks(usize::from(self.size.width).max(1))
+    }
+
+    /// A row that is off the screen has no cells.
+    pub fn row(&self, y: u16) -> &[ScreenCell] {
+        let width = usize::from(self.size.width);
+        let first = usize::from(y) * width;
+        self.cells.get(first..first + width).unwrap_or_default()
+    }
+
+    pub fn row_mut(&mut self, y: u16) -> &mut [ScreenCell] {
+        let width = usize::from(self.size.width);
+        let first = usize::from(y) * width;
+        self.cells.get_mut(first..first + width).unwrap_or_default()
+    }
+
+    /// Whatever is off the screen counts as blank.
+    pub fn glyph_at(&self, x: u16, y: u16) -> char {
+        self.row(y).get(usize::from(x)).map_or(' ', |cell| cell.glyph)
+    }
+}

@@ -1,0 +1,39 @@
+//! A history as a strip of bars, which needs no axis and as little as one row.
+
+use ratatui::layout::Rect;
+
+use super::canvas::Canvas;
+use super::partial_cells::rising;
+use crate::ui::theme::{Glyphs, Role};
+use crate::units::{narrow, whole};
+
+const EIGHTHS_IN_A_ROW: u16 = 8;
+
+/// Draws a bar for each of `values`, oldest first. One that reaches `top` stops an eighth short of
+/// the strip above, so that strips stay apart. Whatever was measured has at least a line, and a gap
+/// has dots.
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, values: &[Option<f64>], top: f64, role: Role) {
+    let glyphs = canvas.theme.glyphs;
+    let tallest = f64::from((area.height * EIGHTHS_IN_A_ROW).saturating_sub(1));
+    let heights: Vec<Option<u16>> = (values.iter())
+        .map(|value| value.map(|value| whole::<u16>(value / top * tallest).max(1)))
+        .collect();
+    for level in 0..area.height {
+        let mut pen = canvas.row(area, area.height - 1 - level);
+        let floor = level * EIGHTHS_IN_A_ROW;
+        let ink = role.shade(f64::from(level + 1) / f64::from(area.height));
+        for run in heights.chunk_by(|one, next| one.is_some() == next.is_some()) {
+            let bars = run.iter().flatten().map(|height| bar_cell(*height, floor, glyphs));
+            match run[0] {
+                Some(_) => pen.glyphs(bars, ink),
+                None if level == 0 => pen.repeat('·', narrow(run.len()), Role::Faint),
+                None => pen.skip(narrow(run.len())),
+            };
+        }
+    }
+}
+
+/// The part of a bar that lies in the row above `floor`. Both heights are in eighths of a row.
+fn bar_cell(height: u16, floor: u16, glyphs: Glyphs) -> char {
+    rising(u8::try_from(height.saturating_sub(floor)).unwrap_or(u8::MAX), glyphs)
+}
