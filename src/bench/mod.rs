@@ -22,8 +22,9 @@ mod trial;
 
 pub use case::{Case, PoolThreshold};
 pub use job::Job;
-pub use planner::{NotApplicable, applies};
+pub use planner::{ExperimentPlanner, NotApplicable, applies};
 pub use run::{Control, Observer, Run};
 pub use siblings::{SiblingComparison, SiblingShortfall, may_be_slowed_by_neighbours};
 pub use stats::median;
 pub use suspect::{Suspect, by_suspect};
+pub use trial::Trial;

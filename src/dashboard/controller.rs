@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::loads::UserLoads;
+use super::output_budget::OutputBudget;
 use super::playback::Pacer;
 use super::saving::{HistorySaver, announce_recorder_news};
 use super::settings::{Opened, Settings};
@@ -14,7 +15,7 @@ use crate::model::Model;
 use crate::runtime::{Clock, Signal};
 use crate::session::{OverviewBuilder, Session, SessionError};
 use crate::ui::{App, Command, Input, ScreenBuffer, Status, Theme, Tone, View, Work};
-use crate::units::Moment;
+use crate::units::{Bytes, Moment};
 
 /// A suspension waits this long for the loads to give back their memory.
 const STOP_TIME: Duration = Duration::from_secs(2);
@@ -90,6 +91,7 @@ pub struct Controller {
     saver: HistorySaver,
     /// Only a source that can be moved in has one.
     pacer: Option<Pacer>,
+    output: OutputBudget,
 }
 
 impl Controller {
@@ -106,6 +108,7 @@ impl Controller {
             loads: UserLoads::new(settings.allow_busy),
             saver: HistorySaver::new(wake),
             pacer: None,
+            output: OutputBudget::default(),
             wake: wake.clone(),
             settings,
             clock,
@@ -138,8 +141,27 @@ impl Controller {
         self.displayed.session.as_ref().is_some_and(|session| session.source_failure().is_some())
     }
 
-    /// Takes in what has happened, and returns whether the screen may have changed.
+    /// Takes in what has happened, and returns whether the screen should be drawn.
     pub fn pump(&mut self) -> bool {
+        let has_news = self.take_in_news();
+        match self.live_interval() {
+            Some(interval) => self.output.admits(has_news, self.clock.now(), interval),
+            None => has_news,
+        }
+    }
+
+    /// A replay has none, since its frames come at the speed that the user chooses.
+    fn live_interval(&self) -> Option<Duration> {
+        self.model().filter(|_| self.pacer.is_none()).map(|model| model.machine.interval)
+    }
+
+    /// The more that drawing writes, the longer the news between two frames waits to be drawn.
+    pub fn count_output(&mut self, written: Bytes) {
+        self.output.spend(written, self.clock.now());
+    }
+
+    /// Returns whether the screen may have changed.
+    fn take_in_news(&mut self) -> bool {
         let Some(session) = &mut self.displayed.session else { return false };
         let model_has_moved = session.pump();
         if session.source_failure().is_some() {
@@ -169,10 +191,14 @@ impl Controller {
 
     /// When [`Controller::pump`] is next due without anything raising the signal.
     pub fn deadline(&self) -> Option<Moment> {
-        self.pacer.as_ref()?.deadline(self.displayed.session.as_ref()?)
+        match self.live_interval() {
+            Some(interval) => self.output.deadline(interval),
+            None => self.pacer.as_ref()?.deadline(self.displayed.session.as_ref()?),
+        }
     }
 
     pub fn input(&mut self, input: &Input) -> Option<TerminalRequest> {
+        self.output.make_next_free();
         let command = self.app.handle(input, self.displayed.view());
         let model_may_change = matches!(command, Some(Command::TogglePause));
         let request = command.and_then(|command| self.obey(command));

@@ -90,7 +90,7 @@ impl Dashboard {
             needs_drawing |= self.announce_panic();
             quiet_until.take_if(|until| self.clock.now() >= *until);
             if needs_drawing && quiet_until.is_none() {
-                needs_drawing = !self.terminal.draw(|buffer| self.controller.draw(buffer));
+                needs_drawing = !self.draw();
             }
             if starting_until.take_if(|until| self.clock.now() >= *until).is_some() {
                 release_resident_code();
@@ -99,6 +99,12 @@ impl Dashboard {
             self.clock.wait(&wake, wakes_seen, deadline);
         }
         Ok(())
+    }
+
+    /// Returns false if the terminal is still taking the last frame.
+    fn draw(&mut self) -> bool {
+        let written = self.terminal.draw(|buffer| self.controller.draw(buffer));
+        written.inspect(|written| self.controller.count_output(*written)).is_some()
     }
 
     /// Returns whether there was one.

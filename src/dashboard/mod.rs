@@ -3,6 +3,7 @@
 mod controller;
 mod event_loop;
 mod loads;
+mod output_budget;
 mod playback;
 mod saving;
 mod settings;

@@ -123,8 +123,13 @@ fn explain(page: &mut Page, alike: &[AnalysedGpu<'_>]) {
 
 /// The command of the process that holds the most memory, cut to fit on one line.
 fn command(gpu: &Gpu) -> String {
-    let largest = gpu.frame.listed_processes().iter().max_by_key(|process| process.used.ok());
-    largest.and_then(Process::command).unwrap_or_default().chars().take(70).collect()
+    gpu.frame
+        .main_process()
+        .and_then(Process::command)
+        .unwrap_or_default()
+        .chars()
+        .take(70)
+        .collect()
 }
 
 fn describe_cause(cause: LikelyCause) -> String {

@@ -103,9 +103,9 @@ fn header(model: &Model) -> Vec<String> {
     let host = format!("{host} GB/s ");
     let mut lines: Vec<String> =
         provenance(machine.source, machine.simulated).map(String::from).into_iter().collect();
-    lines.push(format!("{:18} {host:-^24} {:-^16}   VRAM  memory GiB", "", " NVLink GB/s "));
+    lines.push(format!("{:17} {host:-^26} {:-^19} VRAM memory GiB", "", " NVLink GB/s "));
     lines.push(
-        "UTC      gpu name     in   out  max source     in   out  max   GB/s  used total".into(),
+        "UTC     gpu name     in   out ceiling source    in   out ceiling GB/s used total".into(),
     );
     lines
 }
@@ -126,7 +126,7 @@ fn nvlink(gpu: &Gpu) -> String {
         (_, Err(Missing::Inactive)) => "no NVLink is up".to_owned(),
         (_, rates) => {
             let rates = both_ways(rates, if gpu.traffic.nvlink_partial { ">" } else { "" });
-            format!("{rates:>11} {:>4}", ceiling(gpu.nvlink_ceiling()))
+            format!("{rates:>11} {:>5}", ceiling(gpu.nvlink_ceiling()))
         }
     }
 }
@@ -145,7 +145,7 @@ fn name(gpu: &Gpu) -> String {
 }
 
 fn row(time: &str, gpu: &Gpu) -> String {
-    let start = format!("{time} {:>3} {}", gpu.id().0, name(gpu));
+    let start = format!("{time} {:>2} {}", gpu.id().0, name(gpu));
     match gpu.frame.status.missing() {
         Some(Missing::Lost) => return format!("{start} lost: the GPU has gone from the bus"),
         Some(_) => return format!("{start} stale: the driver does not answer"),
@@ -154,10 +154,10 @@ fn row(time: &str, gpu: &Gpu) -> String {
     let traffic = &gpu.traffic;
     let degraded_mark = if gpu.has_degraded_link() { '!' } else { ' ' };
     let memory = gpu.frame.memory.map(|memory| {
-        format!("{:>5} {:>5}", figure(memory.used.in_gib()), figure(memory.total.in_gib()))
+        format!("{:>4} {:>5}", figure(memory.used.in_gib()), figure(memory.total.in_gib()))
     });
     format!(
-        "{start} {:>11} {:>4}{degraded_mark}{:<7} {:>16} {:>6} {:>11}",
+        "{start} {:>11} {:>5}{degraded_mark} {:>7} {:>17} {:>6} {:>10}",
         both_ways(traffic.host, if traffic.estimated { "~" } else { "" }),
         ceiling(gpu.present_host_ceiling()),
         gpu.frame.host_traffic.map_or("-".to_owned(), |host| host.source.to_string()),

@@ -12,21 +12,6 @@ use crate::sample::{
 };
 use crate::units::{Rate, counted, ranges};
 
-/// The explanation of the route labels that start with `prefix`.
-struct LabelLegend {
-    prefix: &'static str,
-    text: &'static str,
-}
-
-const LEGENDS: [LabelLegend; 6] = [
-    LabelLegend { prefix: "NV", text: "NV# = that many NVLinks" },
-    LabelLegend { prefix: "PIX", text: "PIX = one PCIe switch" },
-    LabelLegend { prefix: "PXB", text: "PXB = several PCIe switches" },
-    LabelLegend { prefix: "PHB", text: "PHB = a CPU's host bridge" },
-    LabelLegend { prefix: "NODE", text: "NODE = host bridges of one NUMA node" },
-    LabelLegend { prefix: "SYS", text: "SYS = across NUMA nodes" },
-];
-
 const GUIDES: GuideGlyphs =
     GuideGlyphs { fork: "├─ ", last: "└─ ", trunk: "│  ", blank: "   " };
 const ASCII_GUIDES: GuideGlyphs =
@@ -134,10 +119,7 @@ fn routes(page: &mut Page, machine: &Machine, pairs: &[Pair]) {
     page.table(&grid(&topology::places(machine), |from, to| {
         topology::pair(machine, from, to).label
     }));
-    let legend: Vec<&str> = (LEGENDS.iter())
-        .filter(|legend| pairs.iter().any(|pair| pair.label.starts_with(legend.prefix)))
-        .map(|legend| legend.text)
-        .collect();
+    let legend = topology::label_legends(pairs);
     if !legend.is_empty() {
         page.paragraph(&legend.join(", "));
     }

@@ -11,7 +11,7 @@ use super::kernels::KernelTimes;
 use super::keyword::keywords;
 use super::omission::Omission;
 use super::pcie::PcieLink;
-use super::process::{LocalProcess, Process};
+use super::process::{LocalProcess, Process, ProcessKind};
 use super::reading::{Missing, Reading};
 use super::text::Text;
 use super::traffic::{HostTraffic, Totals};
@@ -233,6 +233,23 @@ impl GpuFrame {
 
     pub fn listed_processes(&self) -> &[Process] {
         self.processes.as_deref().unwrap_or_default()
+    }
+
+    /// Those that only draw, such as a display server, are left out.
+    pub fn computing_processes(&self) -> impl Iterator<Item = &Process> {
+        self.listed_processes().iter().filter(|process| process.kind != ProcessKind::Graphics)
+    }
+
+    /// The computing process that holds the most memory is taken for the GPU's job.
+    pub fn main_process(&self) -> Option<&Process> {
+        self.computing_processes().max_by_key(|process| process.used.ok())
+    }
+
+    /// The errors that all the NVLinks together have gained since watching began.
+    pub fn nvlink_errors(&self) -> Reading<u64> {
+        let counts = self.links.iter().filter_map(|link| link.errors.ok());
+        let total = counts.map(LinkErrors::total).reduce(u64::saturating_add);
+        total.ok_or(self.status.missing().unwrap_or(Missing::Unsupported))
     }
 
     /// Used memory that no listed process accounts for.

@@ -29,6 +29,7 @@ use writer::TerminalWriter;
 
 use crate::runtime::Mailbox;
 use crate::ui::ScreenBuffer;
+use crate::units::Bytes;
 
 /// Switches to the alternate screen, hides the cursor, stops wrapping at the edge, and has pastes
 /// marked as such.
@@ -84,11 +85,11 @@ impl Terminal {
         Ok(terminal)
     }
 
-    /// Returns false, without drawing, while the last frame is still being written. The signal is
-    /// then raised when it has gone.
-    pub fn draw(&mut self, paint: impl FnOnce(&mut ScreenBuffer)) -> bool {
+    /// Returns how much it sent. It does not draw while the last frame is still being written, and
+    /// the signal is then raised when that has gone.
+    pub fn draw(&mut self, paint: impl FnOnce(&mut ScreenBuffer)) -> Option<Bytes> {
         if !self.writer.is_ready() {
-            return false;
+            return None;
         }
         let mut text = String::new();
         if !std::mem::replace(&mut self.has_entered, true) {
@@ -103,7 +104,7 @@ impl Terminal {
         encode(shown, &self.spare, &mut text);
         std::mem::swap(shown, &mut self.spare);
         self.writer.send(&text);
-        true
+        Some(Bytes(text.len() as u64))
     }
 
     /// Makes the next frame a whole one, at the size that the window has by then.

@@ -132,6 +132,7 @@ fn main() -> ExitCode {
         Figure::output("output, steady load", desk(IDLE, USUAL, "c"), 4000.0),
         Figure::output("output, a job's changing traffic", settled("h100-vm", ""), 4000.0),
         Figure::output("output, a training node of 8 GPUs", settled("hgx-h100", ""), 4000.0),
+        Figure::output("output, the Job tab", settled("pageable-job", "6"), 4000.0),
         Figure::delay("slowest key, driver hung", key_with_hung_driver(), 20.0),
         Figure::delay("until the GPU is on screen", start_up(), 40.0),
     ];

@@ -7,5 +7,5 @@ mod tree;
 
 pub use ceilings::{host_ceiling, narrowest_hop, route_ceiling, shared_hops};
 pub use nvlink::{JoinedGpus, NoNvlink, best_nvlink_pair, why_no_nvlink};
-pub use pairs::{Pair, pair, pairs, places};
+pub use pairs::{Pair, label_legends, pair, pairs, places};
 pub use tree::{Branch, BranchKind, GuideGlyphs, guides, tree};

@@ -70,3 +70,26 @@ pub fn pairs(machine: &Machine) -> Vec<Pair> {
     let ordered = places.iter().flat_map(|from| places.iter().map(move |to| (*from, *to)));
     ordered.filter(|(from, to)| from != to).map(|(from, to)| pair(machine, from, to)).collect()
 }
+
+/// The explanation of the route labels that start with `prefix`.
+struct LabelLegend {
+    prefix: &'static str,
+    text: &'static str,
+}
+
+const LEGENDS: [LabelLegend; 6] = [
+    LabelLegend { prefix: "NV", text: "NV# = that many NVLinks" },
+    LabelLegend { prefix: "PIX", text: "PIX = one PCIe switch" },
+    LabelLegend { prefix: "PXB", text: "PXB = several PCIe switches" },
+    LabelLegend { prefix: "PHB", text: "PHB = a CPU's host bridge" },
+    LabelLegend { prefix: "NODE", text: "NODE = host bridges of one NUMA node" },
+    LabelLegend { prefix: "SYS", text: "SYS = across NUMA nodes" },
+];
+
+/// Explains those of nvidia-smi's labels that some of `pairs` have.
+pub fn label_legends(pairs: &[Pair]) -> Vec<&'static str> {
+    (LEGENDS.iter())
+        .filter(|legend| pairs.iter().any(|pair| pair.label.starts_with(legend.prefix)))
+        .map(|legend| legend.text)
+        .collect()
+}

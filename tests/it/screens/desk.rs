@@ -13,7 +13,7 @@ use gpulinktop::sim::{MachineFile, RunDown, Simulator, VirtualClock};
 use gpulinktop::source::{LocalMachine, Replay, ReplayInput};
 use gpulinktop::terminal::encode;
 use gpulinktop::ui::{Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
-use gpulinktop::units::{Moment, narrow};
+use gpulinktop::units::{Bytes, Moment, narrow};
 use ratatui::layout::Size;
 use unicode_width::UnicodeWidthStr;
 
@@ -178,13 +178,15 @@ impl Desk {
     /// loop would draw it.
     pub fn output_rate(&mut self, seconds: u32) -> usize {
         let end = self.clock.now() + Duration::from_secs(seconds.into());
-        let (mut shown, mut output) = (self.cells(), String::new());
+        let (mut shown, mut written) = (self.cells(), 0);
         self.run_until(end, |desk| {
-            let next = desk.cells();
+            let (next, mut output) = (desk.cells(), String::new());
             encode(&shown, &next, &mut output);
+            desk.controller.count_output(Bytes(output.len() as u64));
+            written += output.len();
             shown = next;
         });
-        output.len() / seconds as usize
+        written / seconds as usize
     }
 
     #[track_caller]

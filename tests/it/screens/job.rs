@@ -151,10 +151,10 @@ fn the_trace_is_held_on_the_step_and_its_scales_keep_still() {
 #[test]
 fn zooming_out_loses_no_burst_and_leaves_the_other_charts_alone() {
     let mut desk = watching(&job_on("h100-vm", "40GB/s", "1ms/499ms"));
-    desk.keys("------").wait(PIECE).shows("3000 ms");
+    desk.keys("------").wait(PIECE).shows(" 3 s ");
     assert!(burst_starts(&mut desk).len() >= 7, "{}", desk.screen());
-    desk.keys("1").shows(" -60 s ").keys("6").wait(5.0).shows("3000 ms");
-    desk.click_on("f fit").lacks("3000 ms").lacks("f fit");
+    desk.keys("1").shows(" -60 s ").keys("6").wait(5.0).shows(" 3 s ");
+    desk.click_on("f fit").lacks(" 3 s ").lacks("f fit");
 }
 
 #[test]

@@ -64,6 +64,31 @@ fn the_comparisons_charts_share_a_scale_and_stay_when_it_ends() {
 }
 
 #[test]
+fn a_small_window_has_the_paths_the_figures_and_both_charts() {
+    for machine in ["hgx-h100", "slow-link"] {
+        let mut desk = Desk::at(machine);
+        desk.wait(5.0).keys("v").wait(8.0).shows("NVSwitch").shows("times as fast");
+        desk.shows("NVLink out of").shows("PCIe out of").lacks("00 ms ─");
+    }
+}
+
+#[test]
+fn a_very_wide_lab_lists_the_loads_of_an_experiment_that_has_not_run() {
+    let mut desk = Desk::at("hgx-h100");
+    desk.resize(200, 50).keys("4").shows("host:gpu7").keys("↓↓→").shows("gpu1:gpu0,");
+    assert_eq!(desk.simulator.contexts_created(), 0);
+}
+
+#[test]
+fn a_tall_doctor_has_the_counters_of_every_gpu() {
+    let mut desk = Desk::at("link-errors");
+    let screen = desk.resize(200, 50).wait(3.0).keys("5").screen();
+    let table = screen.lines().skip_while(|line| !line.contains("NVLink errors")).skip(1).take(8);
+    let zeros: Vec<usize> = table.map(|row| row.matches(" 0 ").count()).collect();
+    assert!(zeros[3] + 1 == zeros[0] && zeros[4] == zeros[0], "{screen}");
+}
+
+#[test]
 fn a_comparison_over_a_faulty_link_says_so_and_one_beside_it_does_not() {
     let mut desk = Desk::at("slow-link");
     desk.wait(5.0).keys("kkkjjv").wait(8.0).shows("gpu2 → ").shows("runs at Gen2 x16");
@@ -93,4 +118,12 @@ fn a_wide_doctor_compares_the_gpus_and_the_arrows_choose_one() {
     let mut desk = Desk::at("links-down");
     assert!(row_with(desk.resize(120, 35).keys("5"), "✗ nvlink-down").contains("14/18"));
     desk.click_on("gpu6 ").keys("→").shows("The driver on gpu7");
+}
+
+#[test]
+fn the_lab_stars_a_result_that_is_normal_only_by_the_tolerance() {
+    let machine = "base = 'hgx-h100'\nbackground = false\n[gpu]\ncount = 2
+[[fault]]\nkind = 'slow-peer'\ngpus = [0, 1]\nrate = '320GB/s'";
+    let mut desk = Desk::at(machine);
+    desk.resize(120, 35).keys("4↓\n").wait(10.0).shows("normal*").shows("* within 10% below");
 }

@@ -50,7 +50,12 @@ fn the_strips_mark_the_odd_gpu_and_no_other() {
 fn the_strips_open_on_what_shows_the_trouble_until_the_user_chooses() {
     Desk::at(ONE_STARVED).wait(10.0).shows("kernels 0-100 %").shows("35▼");
     let mut desk = Desk::at("links-down");
-    desk.shows("←→ NVLink").shows("gpu2 NVLink").keys("←").wait(2.0).shows("←→ PCIe");
+    desk.shows("←→ NVLink")
+        .shows("gpu2 NVLink")
+        .shows("down✗")
+        .keys("←")
+        .wait(2.0)
+        .shows("←→ PCIe");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 
 use crate::doctor::Report;
+use crate::sample::{Group, grouped};
 use crate::ui::theme::Role;
 use crate::ui::widgets::Document;
 use crate::ui::words::phrase;
@@ -43,11 +44,27 @@ pub fn list_not_checked(page: &mut Document, report: &Report) {
     if !report.not_checked.is_empty() {
         page.heading("Not checked");
     }
-    let mut skipped: Vec<_> = report.not_checked.iter().collect();
-    skipped.sort_by_key(|skipped| &skipped.reason);
-    for alike in skipped.chunk_by(|a, b| a.reason == b.reason) {
-        let checks: Vec<&str> = alike.iter().map(|skipped| skipped.check).collect();
-        let text = format!("{}: {}", checks.join("; "), alike[0].reason);
+    for Group { key: reason, members: checks } in skipped_alike(report) {
+        let text = format!("{}: {reason}", checks.join("; "));
         page.hanging(phrase("– ", Role::Muted), &phrase(text, Role::Muted));
     }
+}
+
+/// Gives each skipped check a line, below the reason that it was skipped for.
+pub fn by_reason_skipped(report: &Report, panel: Rect) -> Document {
+    let mut page = Document::within(panel);
+    for Group { key: reason, members: checks } in skipped_alike(report) {
+        page.paragraph(&format!("{reason}:"), Role::Muted);
+        for check in checks {
+            page.hanging(phrase("– ", Role::Muted), &phrase(check, Role::Text));
+        }
+    }
+    page
+}
+
+fn skipped_alike(report: &Report) -> Vec<Group<&str, &'static str>> {
+    let skipped = report.not_checked.iter();
+    let mut groups = grouped(skipped.map(|skipped| (skipped.reason.as_str(), skipped.check)));
+    groups.sort_by_key(|group| group.key);
+    groups
 }

@@ -2,6 +2,7 @@
 
 mod checks;
 mod condition;
+mod counters;
 mod findings;
 mod gpus;
 mod timeline;
@@ -13,13 +14,15 @@ pub use timeline::{events, folded_events};
 use super::lab;
 use super::scene::Scene;
 use crate::sample::{EventKind, ExperimentName, Measurement, Verdict};
-use crate::ui::layout::{Cut, WIDE, framed};
+use crate::ui::layout::{Cut, VERY_WIDE, WIDE, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::units::counted;
 
-const WIDEST_SIDEBAR: u16 = 64;
+const WIDEST_SIDEBAR: u16 = 68;
 const LEAST_CHECKS_HEIGHT: u16 = 7;
+/// The table of counters is shown only if it leaves the checks this many rows.
+const CHECKS_HEIGHT_BELOW_COUNTERS: u16 = 12;
 /// In a narrow window the checks come after the timeline, so it is kept short.
 const MOST_EVENTS_IN_ONE_COLUMN: usize = 20;
 
@@ -62,35 +65,65 @@ fn draw_two_columns(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     if spare_rows >= framed(1) {
         gpus::draw(canvas, area.cut_top(framed(scene.model.gpus.len()).min(spare_rows)), scene);
     }
-    draw_tests_and_checks(canvas, area, scene, sidebar_width);
+    let tests: Vec<&Measurement> = scene.model.results_of(ExperimentName::Doctor).collect();
+    if tests.is_empty() {
+        draw_counters_and_checks(canvas, area, scene, sidebar_width);
+    } else {
+        draw_tests(canvas, area, scene, sidebar_width, tests);
+    }
 }
 
-/// The active test's copies, once there are any, push the list of checks into the sidebar.
-fn draw_tests_and_checks(
+/// What was not checked has a pane of its own in a very wide window, and else follows the timeline.
+fn draw_counters_and_checks(
     canvas: &mut Canvas<'_>,
     mut area: Rect,
     scene: Scene<'_>,
     sidebar_width: u16,
 ) {
     let (report, scroll) = (scene.view.report, &scene.state.scroll);
-    let sidebar = area.cut_right(sidebar_width);
-    let mut page = Document::within(sidebar);
-    events(&mut page, scene, &[EventKind::Health], usize::MAX);
-
-    let mut tests: Vec<&Measurement> = scene.model.results_of(ExperimentName::Doctor).collect();
-    if tests.is_empty() {
-        let count = counted(report.checked.len(), "check");
-        let inside = canvas.titled(area, "Checked", Role::Text, &count);
-        checks::in_columns(report, area).draw_scrolled(canvas, area, inside, scroll);
-        checks::list_not_checked(&mut page, report);
-    } else {
-        if scene.view.status.progress.is_none() {
-            sort_troubled_first(&mut tests);
-        }
-        lab::bars::draw(canvas, area, scene, "Test copies", &tests);
-        checks::describe(&mut page, report);
+    let counters_height = framed(scene.model.gpus.len());
+    if area.height >= counters_height + CHECKS_HEIGHT_BELOW_COUNTERS {
+        counters::draw(canvas, area.cut_top(counters_height), scene);
     }
-    draw_timeline_panel(canvas, sidebar, scene, &page);
+    let has_three_panes = area.width >= VERY_WIDE;
+    let sidebar = area.cut_right(sidebar_width);
+    let mut timeline = timeline_page(scene, sidebar);
+    if has_three_panes {
+        let panel = area.cut_right(area.width * 9 / 20);
+        let count = counted(report.not_checked.len(), "check");
+        let inside = canvas.titled(panel, "Not checked", Role::Text, &count);
+        checks::by_reason_skipped(report, panel).draw_scrolled(canvas, panel, inside, scroll);
+    } else {
+        checks::list_not_checked(&mut timeline, report);
+    }
+    let inside =
+        canvas.titled(area, "Checked", Role::Text, &counted(report.checked.len(), "check"));
+    checks::in_columns(report, area).draw_scrolled(canvas, area, inside, scroll);
+    draw_timeline_panel(canvas, sidebar, scene, &timeline);
+}
+
+/// The active test's copies push the list of checks into the sidebar.
+fn draw_tests(
+    canvas: &mut Canvas<'_>,
+    mut area: Rect,
+    scene: Scene<'_>,
+    sidebar_width: u16,
+    mut tests: Vec<&Measurement>,
+) {
+    let sidebar = area.cut_right(sidebar_width);
+    if scene.view.status.progress.is_none() {
+        sort_troubled_first(&mut tests);
+    }
+    lab::bars::draw(canvas, area, scene, "Test copies", &tests);
+    let mut timeline = timeline_page(scene, sidebar);
+    checks::describe(&mut timeline, scene.view.report);
+    draw_timeline_panel(canvas, sidebar, scene, &timeline);
+}
+
+fn timeline_page(scene: Scene<'_>, panel: Rect) -> Document {
+    let mut page = Document::within(panel);
+    events(&mut page, scene, &[EventKind::Health], usize::MAX);
+    page
 }
 
 fn draw_findings_panel(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, page: &Document) {
@@ -109,9 +142,7 @@ fn draw_sidebar(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let inside = canvas.titled(panel, "Checks", Role::Text, "");
     checked.draw_scrolled(canvas, panel, inside, scroll);
 
-    let mut timeline = Document::within(area);
-    events(&mut timeline, scene, &[EventKind::Health], usize::MAX);
-    draw_timeline_panel(canvas, area, scene, &timeline);
+    draw_timeline_panel(canvas, area, scene, &timeline_page(scene, area));
 }
 
 fn draw_timeline_panel(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, page: &Document) {

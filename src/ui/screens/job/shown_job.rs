@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::Gpu;
 use crate::model::job::{Activity, Bound, JobAnalysis, Trace};
-use crate::sample::{Missing, Process, ProcessKind, Reading};
+use crate::sample::{Missing, Reading};
 use crate::ui::state::scope::ShownTrace;
 use crate::ui::theme::Role;
 use crate::ui::view::View;
@@ -60,10 +60,7 @@ impl<'a> ShownJob<'a> {
 
     /// Names the process that holds the most memory, and counts any others.
     pub fn process(&self) -> Phrase {
-        let listed = self.gpu.frame.processes.as_deref().unwrap_or_default();
-        let computing: Vec<&Process> =
-            listed.iter().filter(|process| process.kind != ProcessKind::Graphics).collect();
-        let Some(largest) = computing.iter().max_by_key(|process| process.used.ok()) else {
+        let Some(largest) = self.gpu.frame.main_process() else {
             return match self.activity().and_then(|activity| activity.has_job) {
                 Ok(true) => phrase("a job that cannot be seen from here", Role::Muted),
                 Ok(false) => phrase("no job", Role::Muted),
@@ -74,7 +71,7 @@ impl<'a> ShownJob<'a> {
             Some(_) => words::command(largest),
             None => phrase(format!("PID {}", largest.pid), Role::Text),
         };
-        match computing.len() {
+        match self.gpu.frame.computing_processes().count() {
             1 => name,
             count => phrase(format!("shared by {count}: {}", name.text), name.ink),
         }

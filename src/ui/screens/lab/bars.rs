@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use ratatui::layout::Rect;
 
-use crate::sample::Measurement;
+use crate::sample::{Judgement, Measurement};
 use crate::ui::screens::Scene;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
 use crate::ui::words::{self, Phrase, Qualifier, phrase};
-use crate::units::{Rate, narrow, short_time};
+use crate::units::{Rate, narrow, percent, short_time};
 
 type BarColumn<'a> = Column<'a, &'a Measurement>;
 
@@ -26,9 +26,26 @@ pub fn draw(
     let table = Table::new(canvas, panel, columns);
     let shown = rows_in_view(scene, results.len(), table.inside().height);
     if scale.highest_rate > Rate::ZERO {
-        canvas.bottom_edge(panel).text(" a full bar is the route's ceiling ", Role::Muted);
+        write_legend(&mut canvas.bottom_edge(panel), results);
     }
     table.rows(canvas, results, &shown);
+}
+
+pub fn write_legend(pen: &mut Pen<'_>, results: &[&Measurement]) {
+    pen.text(" a full bar is the route's ceiling ", Role::Muted);
+    if results.iter().any(|result| result.is_only_tolerated()) {
+        let tolerance = percent(Judgement::TOLERANCE);
+        pen.skip(1).text(&format!(" * within {tolerance} below its range "), Role::Muted);
+    }
+}
+
+/// A result that is normal only by the tolerance has a star, as in the output of `bench`.
+pub fn marked_verdict(result: &Measurement) -> Phrase {
+    let mut verdict = words::verdict(&result.judgement);
+    if result.is_only_tolerated() {
+        verdict.text.push('*');
+    }
+    verdict
 }
 
 /// While results arrive, the newest stay in view.
@@ -170,7 +187,7 @@ fn access_rate(result: &Measurement) -> Option<Phrase> {
 }
 
 fn verdict(result: &Measurement) -> Option<Phrase> {
-    result.judgement.verdict.map(|_| words::verdict(&result.judgement))
+    result.judgement.verdict.map(|_| marked_verdict(result))
 }
 
 fn route(result: &Measurement) -> Option<Phrase> {

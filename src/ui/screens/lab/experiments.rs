@@ -17,6 +17,8 @@ const NAME_WIDTH: u16 = 16;
 const QUESTION_WIDTH: u16 = 55;
 /// A note goes beside the question only if most notes would fit there whole.
 const LEAST_NOTE_WIDTH: u16 = 84;
+/// At this width, every note fits whole below its question.
+pub const FULL_LIST_WIDTH: u16 = NAME_WIDTH + LEAST_NOTE_WIDTH + 3;
 /// The tallest entry has its question, a note and an empty row.
 const TALLEST_ENTRY: u16 = 3;
 
@@ -87,6 +89,10 @@ pub fn list(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     let entry_height = (inside.height / narrow::<u16>(count)).clamp(1, tallest);
     let shown = around(scene.state.experiment, count, inside.height / entry_height);
     canvas.position(panel, &shown, count);
+    // A list of roomy entries that cannot fill its panel stands in the middle of it.
+    if entry_height == TALLEST_ENTRY {
+        inside.cut_top((inside.height + 1 - narrow::<u16>(count) * entry_height) / 2);
+    }
     for index in shown {
         list_entry(canvas, inside.cut_top(entry_height), scene, index);
     }

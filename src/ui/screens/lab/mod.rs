@@ -4,6 +4,7 @@ pub mod bars;
 mod curves;
 mod experiments;
 mod heat_maps;
+mod plan;
 mod quick;
 mod size_figures;
 
@@ -11,7 +12,7 @@ use ratatui::layout::Rect;
 
 use super::Scene;
 use crate::sample::{Experiment, Keyword, Measurement};
-use crate::ui::layout::{Cut, framed};
+use crate::ui::layout::{Cut, VERY_WIDE, framed};
 use crate::ui::theme::Role;
 use crate::ui::widgets::Canvas;
 
@@ -19,27 +20,42 @@ use crate::ui::widgets::Canvas;
 const SIDE_LIST_WIDTH: u16 = 17;
 /// This many rows hold a figure for every size.
 const ROWS_OF_SIZES: usize = 10;
+/// The selected GPU's copies are left out unless this many of them can be shown.
+const LEAST_ROWS_IN_FULL: usize = 3;
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let experiment = Experiment::ALL[scene.state.experiment];
     let results: Vec<&Measurement> = scene.model.results_of(experiment).collect();
     progress(canvas, &mut area, scene);
+    if results.is_empty() {
+        return draw_unrun(canvas, area, scene, experiment);
+    }
 
     // The list lies across the top, with its questions, whenever the results leave it room.
     let summary_height = experiments::summary_height(scene, experiment, area);
     let wanted = summary_height + results_height(scene, experiment, results.len(), area);
     let list = match experiments::list_height_within(area.height.saturating_sub(wanted)) {
-        _ if results.is_empty() => area.cut_top(area.height.saturating_sub(summary_height)),
         Some(height) => area.cut_top(height),
         None => area.cut_left(SIDE_LIST_WIDTH),
     };
     experiments::list(canvas, list, scene);
-    if results.is_empty() {
-        return experiments::summary(canvas, area, scene, experiment);
-    }
     let summary_height = experiments::summary_height(scene, experiment, area);
     experiments::summary(canvas, area.cut_top(summary_height), scene, experiment);
     draw_results(canvas, area, scene, experiment, &results);
+}
+
+/// The list gets most of the window. A very wide one has the experiment's plan beside the list.
+fn draw_unrun(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, experiment: Experiment) {
+    if area.width >= VERY_WIDE {
+        experiments::list(canvas, area.cut_left(experiments::FULL_LIST_WIDTH), scene);
+        let summary = area.cut_top(experiments::summary_height(scene, experiment, area));
+        experiments::summary(canvas, summary, scene, experiment);
+        plan::draw(canvas, area, scene, experiment);
+    } else {
+        let summary = area.cut_bottom(experiments::summary_height(scene, experiment, area));
+        experiments::list(canvas, area, scene);
+        experiments::summary(canvas, summary, scene, experiment);
+    }
 }
 
 fn results_height(scene: Scene<'_>, experiment: Experiment, count: usize, area: Rect) -> u16 {
@@ -79,7 +95,7 @@ fn draw_results(
 fn draw_quick(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, results: &[&Measurement]) {
     let spare_rows = area.height.saturating_sub(framed(scene.model.gpus.len()));
     let of_selected = quick::results_of(scene.gpu.id(), results);
-    if spare_rows >= framed(quick::COPIES_OF_A_GPU) && !of_selected.is_empty() {
+    if spare_rows >= framed(LEAST_ROWS_IN_FULL) && !of_selected.is_empty() {
         bars::draw(canvas, area.cut_bottom(spare_rows), scene, "In full", &of_selected);
     }
     quick::draw(canvas, area, scene, results);

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 
+use super::bars;
 use crate::bench::Case;
 use crate::sample::{GpuId, Measurement, Missing, Place, Verdict};
 use crate::ui::keymap::Action;
@@ -25,8 +26,6 @@ const COLUMNS: [QuickColumn; 5] = [
     QuickColumn { title: "both:out", case: Case::BothWays, is_from_host: false },
     QuickColumn { title: "inside", case: Case::Inside, is_from_host: false },
 ];
-/// Each GPU has this many results.
-pub const COPIES_OF_A_GPU: usize = COLUMNS.len();
 
 struct QuickRow<'a> {
     gpu: GpuId,
@@ -48,7 +47,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, results: &[&
     }
     columns.push(Column::text("verdict", 7, worst_verdict).up_to(12).rank(1));
     let table = Table::new(canvas, panel, columns).selectable(scene.gpu_index(), Action::PickGpu);
-    canvas.bottom_edge(panel).text(" a full bar is the route's ceiling; ! slow ", Role::Muted);
+    bars::write_legend(canvas.bottom_edge(panel).caption("! slow", Role::Muted), results);
     table.rows(canvas, &rows, &around(scene.gpu_index(), rows.len(), table.inside().height));
 }
 
@@ -70,20 +69,39 @@ impl QuickColumn {
     }
 }
 
+/// How much attention a result needs, the least first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Gravity {
+    Unjudged,
+    Normal,
+    Tolerated,
+    Inconclusive,
+    Slow,
+    Failed,
+    Corrupt,
+}
+
+impl Gravity {
+    fn of(result: &Measurement) -> Self {
+        match result.judgement.verdict {
+            Some(Verdict::Corrupt) => Self::Corrupt,
+            _ if result.flow.failure.is_some() => Self::Failed,
+            Some(Verdict::Slow) => Self::Slow,
+            Some(Verdict::Inconclusive) => Self::Inconclusive,
+            Some(Verdict::Normal) if result.is_only_tolerated() => Self::Tolerated,
+            Some(Verdict::Normal) => Self::Normal,
+            None => Self::Unjudged,
+        }
+    }
+}
+
 fn worst_verdict(row: &QuickRow<'_>) -> Phrase {
-    let worst = row.results.iter().max_by_key(|result| match result.judgement.verdict {
-        Some(Verdict::Corrupt) => 5,
-        _ if result.flow.failure.is_some() => 4,
-        Some(Verdict::Slow) => 3,
-        Some(Verdict::Inconclusive) => 2,
-        Some(Verdict::Normal) => 1,
-        None => 0,
-    });
+    let worst = row.results.iter().max_by_key(|result| Gravity::of(result));
     match worst {
         Some(result) if result.flow.failure.is_some() && result.judgement.verdict.is_none() => {
             phrase("failed", Role::Fault.bold())
         }
-        Some(result) => words::verdict(&result.judgement),
+        Some(result) => bars::marked_verdict(result),
         None => phrase("", Role::Muted),
     }
 }

@@ -6,7 +6,6 @@ use super::cell::{self, LinkCell, LinkCondition};
 use super::rate_style::{LinkRate, RateStyle};
 use crate::model::facts::LinksDown;
 use crate::model::{Channel, Gpu, LinkDirection};
-use crate::sample::{LinkErrors, Missing, Reading};
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, around, framed};
 use crate::ui::screens::link_findings;
@@ -93,19 +92,16 @@ fn columns<'a>(rows: &[GpuLinks<'a>], width: u16, glyphs: Glyphs) -> Vec<GridCol
         cells_column(link_count, cell_width, glyphs),
     ]);
     columns.extend(rate_columns(Gpu::nvlink_channel, style, 1));
-    columns.push(GridColumn::number("errors", 6, |row| words::error_count(row.errors())).rank(2));
+    columns.push(
+        GridColumn::number("errors", 6, |row| words::error_count(row.gpu.frame.nvlink_errors()))
+            .rank(2),
+    );
     columns
 }
 
 impl GpuLinks<'_> {
     fn is_wired(&self) -> bool {
         self.cells.iter().any(|cell| cell.condition != LinkCondition::Unwired)
-    }
-
-    fn errors(&self) -> Reading<u64> {
-        let counts = self.gpu.frame.links.iter().filter_map(|link| link.errors.ok());
-        let total = counts.map(LinkErrors::total).reduce(u64::saturating_add);
-        total.ok_or(self.gpu.frame.status.missing().unwrap_or(Missing::Unsupported))
     }
 }
 

@@ -74,7 +74,11 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Ma
 }
 
 fn draw_words_beside(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, machine: &Machine) {
-    let page = route_words::from_gpu(machine, scene.gpu.id(), area);
+    let mut page = route_words::from_gpu(machine, scene.gpu.id(), area);
+    page.gap();
+    for legend in topology::label_legends(&topology::pairs(machine)) {
+        page.paragraph(legend, Role::Muted);
+    }
     area.cut_left(GAP_BEFORE_WORDS);
     area.cut_top(1);
     page.draw(canvas, area);

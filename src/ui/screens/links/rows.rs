@@ -63,7 +63,7 @@ impl LinkRow {
             name: format!("NV {}", link.link),
             role: if link.active { Role::Nvlink } else { Role::Muted },
             state: frame.and_then(|frame| frame.state).map_or_else(words::missing, nvlink_state),
-            is_down: matches!(frame, Err(Missing::Inactive)),
+            is_down: matches!(errors, Err(Missing::Inactive)),
             version: words::reading(link.version.clone(), |version| version.to_string()),
             speed: link.speed,
             far_end: far_end(link),

@@ -1,6 +1,7 @@
 //! Which GPUs differ from the rest in the mean of a quantity.
 
 use crate::ui::state::Compared;
+use crate::ui::theme::Role;
 
 /// With fewer GPUs than this, nothing says which of two that differ is the odd one.
 const LEAST_GPUS: usize = 3;
@@ -17,6 +18,8 @@ const RARITY: usize = 4;
 pub enum Oddity {
     Higher,
     Lower,
+    /// Some of its NVLinks are down, whatever its mean.
+    LacksLinks,
 }
 
 impl Oddity {
@@ -24,7 +27,12 @@ impl Oddity {
         match self {
             Self::Higher => '▲',
             Self::Lower => '▼',
+            Self::LacksLinks => '✗',
         }
+    }
+
+    pub fn role(self) -> Role {
+        if self == Self::LacksLinks { Role::Fault } else { Role::Warning }
     }
 }
 

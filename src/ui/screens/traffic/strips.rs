@@ -6,6 +6,7 @@ use super::channels;
 use super::compared_look::{ComparedHistory, ComparedLook};
 use super::odd_ones::{Oddity, oddities};
 use crate::model::Gpu;
+use crate::model::facts::LinksDown;
 use crate::sample::{Missing, Reading};
 use crate::ui::keymap::{self, Action};
 use crate::ui::layout::{Cut, side_by_side};
@@ -13,7 +14,7 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::state::Compared;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Pen, history_chart, strip};
-use crate::ui::words;
+use crate::ui::words::{self, Phrase, phrase};
 use crate::units::{narrow, rough_duration};
 
 /// This holds the pointer, a GPU's number and a space.
@@ -97,9 +98,11 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, grid: StripGrid, scene: Scene<
     let means: Vec<Option<f64>> = histories.iter().map(|history| history.mean).collect();
     let oddities = oddities(&means, compared, style.look.least_reach);
 
+    let down = (compared == Compared::Nvlink).then(|| LinksDown::of(&scene.model.machine));
     for (index, (gpu, place)) in gpus.iter().zip(places).enumerate() {
-        Strip { gpu, history: &histories[index], oddity: oddities[index] }
-            .draw(canvas, place, &style, scene);
+        let lacks_links = down.as_ref().is_some_and(|down| down.blames(gpu.id()));
+        let oddity = if lacks_links { Some(Oddity::LacksLinks) } else { oddities[index] };
+        Strip { gpu, history: &histories[index], oddity }.draw(canvas, place, &style, scene);
         canvas.on_click(place, Action::PickGpu(index));
     }
     write_title(canvas, panel, &style);
@@ -145,14 +148,14 @@ impl Strip<'_> {
     fn draw(&self, canvas: &mut Canvas<'_>, place: Rect, style: &StripStyle, scene: Scene<'_>) {
         let is_selected = self.gpu.id() == scene.gpu.id();
         let ink = match self.oddity {
-            Some(_) => Role::Warning.reversed(),
+            Some(oddity) => oddity.role().reversed(),
             None if is_selected => Role::Key.bold(),
             None => Role::Text.into(),
         };
         let mut pen = canvas.row(place, place.height.saturating_sub(1));
         pen.pointer(is_selected).text(&format!("{:>2}", self.gpu.id().0), ink);
         self.write_mean(&mut pen.last(MEAN_WIDTH), style);
-        let role = if self.oddity.is_some() { Role::Warning } else { style.look.role };
+        let role = self.oddity.map_or(style.look.role, Oddity::role);
         strip::draw(canvas, plot_area(place), &self.history.columns, style.top, role);
     }
 
@@ -167,20 +170,16 @@ impl Strip<'_> {
     }
 
     fn write_mean(&self, pen: &mut Pen<'_>, style: &StripStyle) {
-        let mean = match self.mean(style.compared) {
-            Ok(mean) => mean,
-            Err(why) => {
-                pen.right(" ", Role::Text).say_right(&words::missing(why));
-                return;
-            }
-        };
         let mark = style.compared.channel(self.gpu).as_ref().map_or("", channels::mark);
-        let figure = format!("{mark}{}", style.look.figure(mean));
+        let Phrase { text, ink } = match self.mean(style.compared) {
+            Ok(mean) => phrase(format!("{mark}{}", style.look.figure(mean)), Role::Text),
+            Err(why) => words::missing(why),
+        };
         match self.oddity {
             Some(oddity) => {
-                pen.right(&format!("{figure}{}", oddity.sign()), Role::Warning.reversed())
+                pen.right(&format!("{text}{}", oddity.sign()), oddity.role().reversed())
             }
-            None => pen.right(" ", Role::Text).right(&figure, Role::Text),
+            None => pen.right(" ", Role::Text).right(&text, ink),
         };
     }
 }

@@ -7,6 +7,7 @@ mod counters;
 mod paths;
 mod remark;
 
+use bars::BarSize;
 use compared_copy::ComparedCopy;
 use counters::CopyCounters;
 use paths::PathDiagram;
@@ -16,18 +17,37 @@ use super::link_findings;
 use super::scene::Scene;
 use crate::doctor::Finding;
 use crate::model::topology::{self, Pair};
-use crate::ui::layout::Cut;
+use crate::ui::layout::{Cut, framed};
 use crate::ui::state::versus::{Comparison, CopyWay, Versus};
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Document};
 use crate::units::Rate;
 
 const MOST_REMARK_ROWS: u16 = 4;
-const LEAST_CHART_HEIGHT: u16 = 8;
-/// The bars grow to their thickest only if that leaves the charts this much.
-const ROOMY_CHART_HEIGHT: u16 = 12;
+/// The bars leave a gap before each of them and before the factor, if the charts can spare it.
+const GAPS: u16 = 3;
+/// The first of these that fits is taken. With none, there are no charts.
+const SHARES_OF_ROWS: [RowShares; 4] = [
+    RowShares { paths_and_gaps: paths::HEIGHT + GAPS, bars: BarSize::LARGE, least_for_charts: 12 },
+    RowShares { paths_and_gaps: paths::HEIGHT + GAPS, bars: BarSize::MEDIUM, least_for_charts: 8 },
+    RowShares { paths_and_gaps: paths::HEIGHT, bars: BarSize::MEDIUM, least_for_charts: 7 },
+    RowShares { paths_and_gaps: paths::LEAST_HEIGHT, bars: BarSize::COMPACT, least_for_charts: 5 },
+];
 /// The panel has a border and two columns of margin on each side.
 const PANEL_SIDES: u16 = 6;
+
+struct RowShares {
+    paths_and_gaps: u16,
+    bars: BarSize,
+    least_for_charts: u16,
+}
+
+impl RowShares {
+    fn left_for_charts(&self, height: u16) -> Option<u16> {
+        let above = framed((self.paths_and_gaps + self.bars.height()).into());
+        height.checked_sub(above).filter(|rows| *rows >= self.least_for_charts)
+    }
+}
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, versus: &Versus) {
     let model = scene.model;
@@ -47,9 +67,9 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, versus: &
     let mut inside =
         canvas.titled(area, &title, Role::Text, activity(scene, versus)).inner(Margin::new(1, 0));
     remarks.draw(canvas, inside.cut_top(remark_rows));
-    if inside.height >= paths::HEIGHT + bars::height(bars::THINNEST) {
+    if let Some(paths_height) = paths_height(inside.height) {
         let diagram = PathDiagram { model, versus, copies: &copies, full_scale };
-        let between_paths = diagram.draw(canvas, inside.cut_top(paths::HEIGHT));
+        let between_paths = diagram.draw(canvas, inside.cut_top(paths_height));
         if charts.is_empty() && versus.kept_history.is_none() {
             counters.write_line(&mut canvas.row(between_paths, 0));
         }
@@ -74,14 +94,17 @@ fn remarks(
     page
 }
 
-/// The charts get the rows that the paths and the bars, with a gap before each bar, do not need.
+/// The charts get the rows that the paths and the bars do not need.
 fn charts_height(height: u16) -> u16 {
-    let left_by =
-        |thickness| height.saturating_sub(2 + paths::HEIGHT + bars::height(thickness) + 3);
-    match (left_by(bars::THICKEST), left_by(bars::MEDIUM)) {
-        (rows @ ROOMY_CHART_HEIGHT.., _) | (_, rows @ LEAST_CHART_HEIGHT..) => rows,
-        _ => 0,
+    SHARES_OF_ROWS.iter().find_map(|shares| shares.left_for_charts(height)).unwrap_or(0)
+}
+
+/// There are no paths if the bars need all of the `shared_rows`.
+fn paths_height(shared_rows: u16) -> Option<u16> {
+    if shared_rows >= paths::HEIGHT + BarSize::COMPACT.height() {
+        return Some(paths::HEIGHT);
     }
+    (shared_rows >= paths::LEAST_HEIGHT + BarSize::SMALL.height()).then_some(paths::LEAST_HEIGHT)
 }
 
 fn title(versus: &Versus, [fast, slow]: &[ComparedCopy<'_>; 2]) -> String {

@@ -13,8 +13,10 @@ use crate::ui::widgets::{Canvas, Pen};
 use crate::ui::words::{self, Phrase, phrase};
 use crate::units::{Moment, Rate, counted, narrow, whole};
 
-/// Each path has a row for its wire and one for the names of its links, and a row lies between them.
-pub const HEIGHT: u16 = 5;
+/// Each path has a row for its wire and one for the names of its links.
+pub const LEAST_HEIGHT: u16 = 4;
+/// A row lies between the paths.
+pub const HEIGHT: u16 = LEAST_HEIGHT + 1;
 const END_WIDTH: u16 = 9;
 /// The dots on a wire are this many columns apart at the full scale, and further at lower rates.
 const CLOSEST_DOTS: f64 = 3.0;
@@ -113,7 +115,7 @@ pub struct PathDiagram<'a> {
 }
 
 impl PathDiagram<'_> {
-    /// Returns the free row between the two paths.
+    /// Returns the free row between the two paths, which is empty at the least height.
     pub fn draw(&self, canvas: &mut Canvas<'_>, mut area: Rect) -> Rect {
         draw_end(canvas, area.cut_left(END_WIDTH), self.versus.source());
         draw_end(canvas, area.cut_right(END_WIDTH), self.versus.destination());
@@ -169,7 +171,7 @@ fn draw_end(canvas: &mut Canvas<'_>, area: Rect, place: Place) {
     canvas.panel(area, "", Role::Text);
     let inside = area.inner(Margin::new(1, 1));
     let name = phrase(place.to_string(), Role::Text.bold());
-    write_centred(&mut canvas.row(inside, inside.height / 2), &name);
+    write_centred(&mut canvas.row(inside, inside.height.saturating_sub(1) / 2), &name);
 }
 
 fn write_centred(pen: &mut Pen<'_>, text: &Phrase) {
