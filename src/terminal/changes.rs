@@ -45,11 +45,12 @@ impl RowPair<'_> {
     }
 
     fn first_difference(&self, from: usize) -> Option<usize> {
+        let (old, new) = (self.old, &self.new[..self.old.len()]);
         let mut x = from;
-        while self.old.get(x)? == self.new.get(x)? {
+        while x < old.len() && old[x] == new[x] {
             x += 1;
         }
-        Some(x)
+        (x < old.len()).then_some(x)
     }
 
     /// Overwriting half of a wide character leaves its other half to the terminal's whim, so the
@@ -94,5 +95,5 @@ fn nearest_style(row: &[ChangedRun], index: usize) -> Option<CellStyle> {
 }
 
 fn suits_blanks(run: &ChangedRun) -> bool {
-    run.style.is_some_and(|style| !style.is_reversed())
+    run.style.is_some_and(|style| !style.is_reversed)
 }

@@ -6,11 +6,9 @@
 
 use std::fmt::Write;
 
-use ratatui::style::{Color, Modifier};
-
 use super::changes::{ChangedRun, changed_runs};
 use crate::sample::grouped;
-use crate::ui::{CellStyle, ScreenBuffer, ScreenCell};
+use crate::ui::{CellStyle, ColorSpace, ScreenBuffer, ScreenCell};
 
 /// The shortest sequence that moves the cursor to the right is this long.
 const BYTES_TO_MOVE_RIGHT: usize = 4;
@@ -86,7 +84,7 @@ impl FrameEncoder<'_> {
 
     /// A blank looks the same in any style that is not reversed.
     fn has_style_for(&self, cell: &ScreenCell) -> bool {
-        cell.style == self.style || (cell.is_blank() && !self.style.is_reversed())
+        cell.style == self.style || (cell.is_blank() && !self.style.is_reversed)
     }
 
     fn write_cell(&mut self, cell: &ScreenCell) {
@@ -102,51 +100,30 @@ impl FrameEncoder<'_> {
             return;
         }
         self.out.push_str("\x1b[");
-        let loses_a_modifier = !wanted.modifier.contains(self.style.modifier);
-        if loses_a_modifier || wanted == CellStyle::DEFAULT {
+        let loses_emphasis = (self.style.is_bold && !wanted.is_bold)
+            || (self.style.is_reversed && !wanted.is_reversed);
+        if loses_emphasis || wanted == CellStyle::DEFAULT {
             self.out.push_str("0;");
             self.style = CellStyle::DEFAULT;
         }
-        let gained = wanted.modifier - self.style.modifier;
-        if gained.contains(Modifier::BOLD) {
+        if wanted.is_bold && !self.style.is_bold {
             self.out.push_str("1;");
         }
-        if gained.contains(Modifier::REVERSED) {
+        if wanted.is_reversed && !self.style.is_reversed {
             self.out.push_str("7;");
         }
-        match wanted.color {
-            color if color == self.style.color => {}
-            Color::Rgb(red, green, blue) => _ = write!(self.out, "38;2;{red};{green};{blue};"),
-            Color::Indexed(index) => _ = write!(self.out, "38;5;{index};"),
-            basic => _ = write!(self.out, "{};", basic_code(basic)),
+        match (wanted.color.space, wanted.color.numbers) {
+            _ if wanted.color == self.style.color => {}
+            (ColorSpace::Rgb, [red, green, blue]) => {
+                _ = write!(self.out, "38;2;{red};{green};{blue};");
+            }
+            (ColorSpace::Indexed, [index, ..]) => _ = write!(self.out, "38;5;{index};"),
+            (ColorSpace::Basic, [code, ..]) => _ = write!(self.out, "{code};"),
         }
         // The letter that ends the sequence takes the place of the last semicolon.
         self.out.pop();
         self.out.push('m');
         self.style = wanted;
-    }
-}
-
-/// The code of one of the 16 colours, or else that of the default colour.
-fn basic_code(color: Color) -> u8 {
-    match color {
-        Color::Black => 30,
-        Color::Red => 31,
-        Color::Green => 32,
-        Color::Yellow => 33,
-        Color::Blue => 34,
-        Color::Magenta => 35,
-        Color::Cyan => 36,
-        Color::Gray => 37,
-        Color::DarkGray => 90,
-        Color::LightRed => 91,
-        Color::LightGreen => 92,
-        Color::LightYellow => 93,
-        Color::LightBlue => 94,
-        Color::LightMagenta => 95,
-        Color::LightCyan => 96,
-        Color::White => 97,
-        Color::Reset | Color::Rgb(..) | Color::Indexed(_) => 39,
     }
 }
 
@@ -159,18 +136,14 @@ mod tests {
     use ratatui::layout::Size;
 
     use super::*;
+    use crate::ui::CellColor;
 
     const SIZE: Size = Size::new(12, 3);
     const GLYPHS: &[char] = &['a', ' ', '⣿', WIDE_GLYPH];
     const WIDE_GLYPH: char = '模';
-    const COLORS: &[Color] =
-        &[Color::Reset, Color::LightBlue, Color::Indexed(99), Color::Rgb(1, 2, 3)];
-    const MODIFIERS: &[Modifier] = &[
-        Modifier::empty(),
-        Modifier::BOLD,
-        Modifier::REVERSED,
-        Modifier::BOLD.union(Modifier::REVERSED),
-    ];
+    const LIGHT_BLUE: CellColor = CellColor::basic(94);
+    const COLORS: &[CellColor] =
+        &[CellColor::DEFAULT, LIGHT_BLUE, CellColor::indexed(99), CellColor::rgb([1, 2, 3])];
 
     /// A cell that is written over whatever the last frame had in its place.
     #[derive(Clone, Debug)]
@@ -181,10 +154,12 @@ mod tests {
     }
 
     fn any_cell() -> impl Strategy<Value = ScreenCell> {
-        (select(GLYPHS), select(COLORS), select(MODIFIERS)).prop_map(|(glyph, color, modifier)| {
-            let cell = ScreenCell::new(glyph, CellStyle { color, modifier });
-            ScreenCell { is_wide: glyph == WIDE_GLYPH, ..cell }
-        })
+        (select(GLYPHS), select(COLORS), any::<[bool; 2]>()).prop_map(
+            |(glyph, color, [is_bold, is_reversed])| {
+                let cell = ScreenCell::new(glyph, CellStyle { color, is_bold, is_reversed });
+                ScreenCell { is_wide: glyph == WIDE_GLYPH, ..cell }
+            },
+        )
     }
 
     /// The last column is left alone, since no wide character fits there.
@@ -199,12 +174,12 @@ mod tests {
         text
     }
 
-    fn emulated(color: Color) -> vt100::Color {
-        match color {
-            Color::LightBlue => vt100::Color::Idx(12),
-            Color::Indexed(index) => vt100::Color::Idx(index),
-            Color::Rgb(red, green, blue) => vt100::Color::Rgb(red, green, blue),
-            _ => vt100::Color::Default,
+    fn emulated(color: CellColor) -> vt100::Color {
+        match (color.space, color.numbers) {
+            _ if color == LIGHT_BLUE => vt100::Color::Idx(12),
+            (ColorSpace::Basic, _) => vt100::Color::Default,
+            (ColorSpace::Indexed, [index, ..]) => vt100::Color::Idx(index),
+            (ColorSpace::Rgb, [red, green, blue]) => vt100::Color::Rgb(red, green, blue),
         }
     }
 
@@ -214,10 +189,10 @@ mod tests {
             while let Some(wanted) = row.get(usize::from(x)) {
                 let got = screen.cell(y, x).unwrap();
                 assert_eq!(got.contents().trim(), wanted.glyph.to_string().trim());
-                assert_eq!(got.inverse(), wanted.style.is_reversed());
+                assert_eq!(got.inverse(), wanted.style.is_reversed);
                 if !wanted.is_blank() {
                     assert_eq!(got.fgcolor(), emulated(wanted.style.color));
-                    assert_eq!(got.bold(), wanted.style.modifier.contains(Modifier::BOLD));
+                    assert_eq!(got.bold(), wanted.style.is_bold);
                 }
                 x += 1 + u16::from(wanted.is_wide);
             }

@@ -21,7 +21,7 @@ mod words;
 pub use app::App;
 pub use command::{Command, Input, Key, Playback, Work};
 pub use local_zone::LocalZone;
-pub use screen_buffer::{CellStyle, ScreenBuffer, ScreenCell};
+pub use screen_buffer::{CellColor, CellStyle, ColorSpace, ScreenBuffer, ScreenCell};
 pub use state::{Question, Tone};
 pub use theme::{ColorChoice, Depth, Glyphs, Theme};
 pub use view::{ReplayStatus, Status, View};

@@ -4,20 +4,51 @@
 //! of a frame's time, and three times the memory that these plain values do.
 
 use ratatui::layout::{Position, Rect, Size};
-use ratatui::style::{Color, Modifier};
+
+/// The ways in which a terminal can be told a colour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColorSpace {
+    /// The one number is the code of one of the 16 colours, or of the default colour.
+    Basic,
+    /// The one number is an index among 256 colours.
+    Indexed,
+    Rgb,
+}
+
+/// This is no enum with fields, because comparing those for every cell took a quarter of a frame's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CellColor {
+    pub space: ColorSpace,
+    /// Those that the space does not use are zero.
+    pub numbers: [u8; 3],
+}
+
+impl CellColor {
+    pub const DEFAULT: Self = Self::basic(39);
+
+    pub const fn basic(code: u8) -> Self {
+        Self { space: ColorSpace::Basic, numbers: [code, 0, 0] }
+    }
+
+    pub const fn indexed(index: u8) -> Self {
+        Self { space: ColorSpace::Indexed, numbers: [index, 0, 0] }
+    }
+
+    pub const fn rgb(channels: [u8; 3]) -> Self {
+        Self { space: ColorSpace::Rgb, numbers: channels }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CellStyle {
-    pub color: Color,
-    pub modifier: Modifier,
+    pub color: CellColor,
+    pub is_bold: bool,
+    pub is_reversed: bool,
 }
 
 impl CellStyle {
-    pub const DEFAULT: Self = Self { color: Color::Reset, modifier: Modifier::empty() };
-
-    pub fn is_reversed(self) -> bool {
-        self.modifier.contains(Modifier::REVERSED)
-    }
+    pub const DEFAULT: Self =
+        Self { color: CellColor::DEFAULT, is_bold: false, is_reversed: false };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +68,7 @@ impl ScreenCell {
     /// A space looks the same in every style that is not reversed, so all of those are made equal.
     #[inline]
     pub fn new(glyph: char, style: CellStyle) -> Self {
-        let is_blank = glyph == ' ' && !style.is_reversed();
+        let is_blank = glyph == ' ' && !style.is_reversed;
         if is_blank { Self::BLANK } else { Self { glyph, style, ..Self::BLANK } }
     }
 
@@ -46,7 +77,7 @@ impl ScreenCell {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.glyph == ' ' && !self.style.is_reversed()
+        self.glyph == ' ' && !self.style.is_reversed
     }
 
     pub fn columns(&self) -> usize {

@@ -3,10 +3,8 @@
 //! Every colour is of middle brightness, so that one palette reads on light and dark backgrounds.
 //! PCIe and NVLink are blue and green, which the common kinds of colour blindness keep apart.
 
-use ratatui::style::{Color, Modifier};
-
 use super::environment::TerminalEnvironment;
-use super::screen_buffer::CellStyle;
+use super::screen_buffer::{CellColor, CellStyle};
 use crate::sample::keywords;
 use crate::units::whole;
 
@@ -69,36 +67,44 @@ pub enum Role {
 
 type Rgb = [u8; 3];
 
+/// These are the ones of the terminal's 16 colours that are used.
+const GREEN: CellColor = CellColor::basic(32);
+const YELLOW: CellColor = CellColor::basic(33);
+const MAGENTA: CellColor = CellColor::basic(35);
+const CYAN: CellColor = CellColor::basic(36);
+const DARK_GREY: CellColor = CellColor::basic(90);
+const LIGHT_RED: CellColor = CellColor::basic(91);
+const LIGHT_BLUE: CellColor = CellColor::basic(94);
+
 /// The colours of one role.
 struct Palette {
     deepest: Rgb,
     brightest: Rgb,
     /// This stands in for every shade on a terminal with 16 colours.
-    basic: Color,
+    basic: CellColor,
 }
 
 impl Palette {
-    fn flat(rgb: Rgb, basic: Color) -> Self {
+    fn flat(rgb: Rgb, basic: CellColor) -> Self {
         Self::gradient(rgb, rgb, basic)
     }
 
-    fn gradient(deepest: Rgb, brightest: Rgb, basic: Color) -> Self {
+    fn gradient(deepest: Rgb, brightest: Rgb, basic: CellColor) -> Self {
         Self { deepest, brightest, basic }
     }
 
     fn channels(&self, shade: u8) -> Rgb {
-        std::array::from_fn(|channel| blend(self.deepest[channel], self.brightest[channel], shade))
-    }
-
-    fn true_color(&self, shade: u8) -> Color {
-        let [red, green, blue] = self.channels(shade);
-        Color::Rgb(red, green, blue)
+        let (from, to) = (self.deepest, self.brightest);
+        if from == to {
+            return from;
+        }
+        [blend(from[0], to[0], shade), blend(from[1], to[1], shade), blend(from[2], to[2], shade)]
     }
 
     /// The nearest colour of the 6x6x6 cube, which starts at index 16 of the 256.
-    fn indexed_color(&self, shade: u8) -> Color {
+    fn indexed_color(&self, shade: u8) -> CellColor {
         let [red, green, blue] = self.channels(shade).map(cube_level);
-        Color::Indexed(16 + 36 * red + 6 * green + blue)
+        CellColor::indexed(16 + 36 * red + 6 * green + blue)
     }
 }
 
@@ -119,25 +125,25 @@ impl Role {
     fn palette(self) -> Option<Palette> {
         Some(match self {
             Self::Text => return None,
-            Self::Muted => Palette::flat([128, 135, 146], Color::Reset),
-            Self::Faint => Palette::flat([98, 104, 116], Color::DarkGray),
-            Self::Key | Self::Own => Palette::flat([22, 156, 170], Color::Cyan),
-            Self::Pcie => Palette::gradient([66, 104, 214], [40, 156, 232], Color::LightBlue),
-            Self::Nvlink => Palette::gradient([16, 136, 112], [88, 170, 40], Color::Green),
-            Self::Memory => Palette::gradient([128, 96, 214], [200, 108, 204], Color::Magenta),
-            Self::Kernels => Palette::gradient([20, 128, 160], [16, 164, 156], Color::Cyan),
-            Self::Good => Palette::flat([48, 160, 84], Color::Green),
-            Self::Warning => Palette::flat([196, 132, 10], Color::Yellow),
-            Self::Fault => Palette::flat([230, 72, 77], Color::LightRed),
+            Self::Muted => Palette::flat([128, 135, 146], CellColor::DEFAULT),
+            Self::Faint => Palette::flat([98, 104, 116], DARK_GREY),
+            Self::Key | Self::Own => Palette::flat([22, 156, 170], CYAN),
+            Self::Pcie => Palette::gradient([66, 104, 214], [40, 156, 232], LIGHT_BLUE),
+            Self::Nvlink => Palette::gradient([16, 136, 112], [88, 170, 40], GREEN),
+            Self::Memory => Palette::gradient([128, 96, 214], [200, 108, 204], MAGENTA),
+            Self::Kernels => Palette::gradient([20, 128, 160], [16, 164, 156], CYAN),
+            Self::Good => Palette::flat([48, 160, 84], GREEN),
+            Self::Warning => Palette::flat([196, 132, 10], YELLOW),
+            Self::Fault => Palette::flat([230, 72, 77], LIGHT_RED),
         })
     }
 
     pub fn bold(self) -> Ink {
-        Ink { modifier: Modifier::BOLD, ..self.into() }
+        Ink { is_bold: true, ..self.into() }
     }
 
     pub fn reversed(self) -> Ink {
-        Ink { modifier: Modifier::BOLD | Modifier::REVERSED, ..self.into() }
+        self.bold().reversed()
     }
 
     /// The colour at `share` of the way along its gradient.
@@ -154,18 +160,19 @@ const BRIGHTEST: u8 = 5;
 pub struct Ink {
     role: Role,
     shade: u8,
-    modifier: Modifier,
+    is_bold: bool,
+    is_reversed: bool,
 }
 
 impl From<Role> for Ink {
     fn from(role: Role) -> Self {
-        Self { role, shade: BRIGHTEST - 1, modifier: Modifier::empty() }
+        Self { role, shade: BRIGHTEST - 1, is_bold: false, is_reversed: false }
     }
 }
 
 impl Ink {
     pub fn reversed(self) -> Self {
-        Self { modifier: self.modifier | Modifier::REVERSED, ..self }
+        Self { is_reversed: true, ..self }
     }
 }
 
@@ -200,19 +207,19 @@ impl Theme {
     }
 
     pub(super) fn style(self, ink: Ink) -> CellStyle {
-        CellStyle { color: self.color(ink), modifier: ink.modifier }
+        CellStyle { color: self.color(ink), is_bold: ink.is_bold, is_reversed: ink.is_reversed }
     }
 
-    fn color(self, ink: Ink) -> Color {
-        let Some(palette) = ink.role.palette() else { return Color::Reset };
+    fn color(self, ink: Ink) -> CellColor {
+        let Some(palette) = ink.role.palette() else { return CellColor::DEFAULT };
         match (self.depth, ink.role) {
-            (Depth::None, _) => Color::Reset,
+            (Depth::None, _) => CellColor::DEFAULT,
             (Depth::Sixteen, _) => palette.basic,
             // The greys come from the ramp of greys, which is finer than the cube.
-            (Depth::Indexed, Role::Muted) => Color::Indexed(244),
-            (Depth::Indexed, Role::Faint) => Color::Indexed(242),
+            (Depth::Indexed, Role::Muted) => CellColor::indexed(244),
+            (Depth::Indexed, Role::Faint) => CellColor::indexed(242),
             (Depth::Indexed, _) => palette.indexed_color(ink.shade),
-            (Depth::True, _) => palette.true_color(ink.shade),
+            (Depth::True, _) => CellColor::rgb(palette.channels(ink.shade)),
         }
     }
 }
@@ -286,7 +293,7 @@ mod tests {
         let roles = [Role::Muted, Role::Faint, Role::Key, Role::Pcie, Role::Nvlink, Role::Memory];
         for role in roles.into_iter().chain([Role::Kernels, Role::Good, Role::Warning, Role::Fault])
         {
-            let Color::Rgb(red, green, blue) = theme.color(role.into()) else { panic!("{role:?}") };
+            let [red, green, blue] = theme.color(role.into()).numbers;
             let light =
                 0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue) + 0.05;
             assert!(light / 0.05 >= 3.0 && 1.05 / light >= 3.0, "{role:?}");

@@ -121,12 +121,12 @@ pub fn write_ages_until(
 pub fn write_ticks(canvas: &mut Canvas<'_>, panel: Rect, plot: Rect, ticks: &[TimeTick]) {
     let mut free = canvas.bottom_edge(panel).rest();
     for TimeTick { column, label } in ticks.iter().rev() {
-        let padded = format!(" {label} ");
-        let width: u16 = narrow(padded.len());
+        let width: u16 = narrow(label.len() + 2);
         let end = (plot.x + column + width.div_ceil(2)).min(panel.right().saturating_sub(1));
         if end <= free.right() && end >= free.x + width {
             free.cut_right(free.right() - end);
-            canvas.row(free.cut_right(width), 0).text(&padded, Role::Muted);
+            let mut pen = canvas.row(free.cut_right(width), 0);
+            pen.repeat(' ', 1, Role::Text).text(label, Role::Muted).fill(' ', Role::Text);
         }
     }
 }

@@ -110,7 +110,10 @@ impl<'a> Pen<'a> {
     }
 
     fn clipped(&mut self, text: &str, ink: Ink) -> &mut Self {
-        if text.is_ascii() || self.theme.glyphs == Glyphs::Ascii {
+        if text.is_ascii() {
+            return self.ascii(text.as_bytes(), ink);
+        }
+        if self.theme.glyphs == Glyphs::Ascii {
             return self.glyphs(text.chars(), ink);
         }
         let style = self.theme.style(ink);
@@ -126,6 +129,16 @@ impl<'a> Pen<'a> {
             } else if let Some(x) = last_written.filter(|_| is_accent(glyph)) {
                 self.cells[x].accent.get_or_insert(glyph);
             }
+        }
+        self
+    }
+
+    /// Nearly all text is ASCII, which needs neither decoding nor measuring.
+    fn ascii(&mut self, text: &[u8], ink: Ink) -> &mut Self {
+        let style = self.theme.style(ink);
+        let mut field = self.field(narrow(text.len()));
+        for (cell, byte) in field.cells_left().iter_mut().zip(text) {
+            *cell = ScreenCell::new(char::from(*byte), style);
         }
         self
     }

@@ -29,8 +29,13 @@ fn round_numbers(least: f64, factors: &[f64]) -> impl Iterator<Item = f64> {
 
 /// Writes a round number without the noise of its floating-point form.
 fn round_figure(value: f64) -> String {
-    // Adding zero turns a negative zero into a plain one.
-    ((value * 1000.0).round() / 1000.0 + 0.0).to_string()
+    let rounded = (value * 1000.0).round() / 1000.0;
+    if rounded.fract() != 0.0 {
+        return rounded.to_string();
+    }
+    // Most labels are whole, and writing them as floats would take several times as long.
+    let digits = whole::<u64>(rounded.abs()).to_string();
+    if rounded < 0.0 { ["-", &digits].concat() } else { digits }
 }
 
 /// Something that each side of a mirrored chart has.

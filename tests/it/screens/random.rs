@@ -1,13 +1,12 @@
 //! Random keys, clicks and resizes from 0x0 up, on every machine.
 
 use gpulinktop::sim::builtin_machines;
-use gpulinktop::ui::{Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
+use gpulinktop::ui::{CellColor, Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
 use gpulinktop::units::narrow;
 use proptest::collection::vec;
 use proptest::prelude::{Just, Strategy, any, prop_oneof};
 use proptest::sample::{Index, select};
 use ratatui::layout::Size;
-use ratatui::style::Color;
 
 use super::desk::{COLOR, Desk, Setup};
 use crate::property::check;
@@ -72,7 +71,7 @@ fn assert_sound(screen: &ScreenBuffer, theme: Theme) {
     for cell in screen.rows().flatten() {
         assert!(!cell.glyph.is_control() && !cell.accent.is_some_and(char::is_control), "{cell:?}");
         assert!(
-            !is_plain || (cell.glyph.is_ascii() && cell.style.color == Color::Reset),
+            !is_plain || (cell.glyph.is_ascii() && cell.style.color == CellColor::DEFAULT),
             "{cell:?}"
         );
     }

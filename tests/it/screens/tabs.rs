@@ -71,7 +71,7 @@ fn a_signal_needs_a_live_machine_and_a_yes() {
 fn marks_in_reverse(desk: &mut Desk) -> Vec<bool> {
     let screen = desk.cells();
     let badges = screen.rows().flatten().filter(|cell| ['!', '✗'].contains(&cell.glyph));
-    badges.map(|cell| cell.style.is_reversed()).collect()
+    badges.map(|cell| cell.style.is_reversed).collect()
 }
 
 #[test]

@@ -14,11 +14,13 @@ use crate::ui::widgets::chart::{self, Grows};
 use crate::ui::widgets::{Canvas, HistoryChart, ValueScale, history_chart};
 use crate::ui::words;
 use crate::ui::words::Phrase;
-use crate::units::{Bytes, whole};
+use crate::units::{Bytes, narrow, whole};
 
 /// The layers of the chart are listed from the bottom up.
 const LAYERS: [MemoryHolder; 4] = MemoryHolder::ALL;
 const LEAST_TOP_GIB: f64 = 1.0;
+/// Means of one size differ by their rounding, which is far less than this.
+const UNSEEN_GIB: f64 = 1e-5;
 
 /// One column of the chart. Its heights are in GiB.
 struct MemoryStack {
@@ -44,6 +46,11 @@ impl MemoryStack {
 
     fn height(&self) -> f64 {
         self.upper_edges[LAYERS.len() - 1]
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let mut edges = self.upper_edges.iter().zip(&other.upper_edges);
+        self.is_gap == other.is_gap && edges.all(|(one, other)| (one - other).abs() < UNSEEN_GIB)
     }
 
     /// Whatever was measured leaves a mark at the lowest level.
@@ -82,8 +89,10 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     if let Some(scale) = ValueScale::one_sided(highest.max(LEAST_TOP_GIB), plot.height) {
         history_chart::draw_value_axis(canvas, inside, scale, Grows::Up);
         let filled_rows: u16 = whole(highest / scale.value_at(1) + 1.0);
+        // Memory seldom changes, so columns that look alike are worked out only once.
+        let runs: Vec<&[MemoryStack]> = stacks.chunk_by(MemoryStack::is_like).collect();
         for level in 0..plot.height.min(filled_rows) {
-            draw_level(canvas, plot, &stacks, scale.value_at(1), level);
+            draw_level(canvas, plot, &runs, scale.value_at(1), level);
         }
     }
     let per_cell = chart::values_per_cell(canvas.theme.glyphs);
@@ -104,17 +113,16 @@ fn stacks(scene: Scene<'_>, span: Duration, count: usize) -> Vec<MemoryStack> {
 fn draw_level(
     canvas: &mut Canvas<'_>,
     area: Rect,
-    stacks: &[MemoryStack],
+    runs: &[&[MemoryStack]],
     gib_per_row: f64,
     level: u16,
 ) {
     let floor = (f64::from(level) + 0.5) * gib_per_row;
     let brightness = f64::from(level + 1) / f64::from(area.height);
     let glyphs = canvas.theme.glyphs;
-    let cells: Vec<StackCell> =
-        stacks.iter().map(|stack| stack.cell(floor, gib_per_row, level, glyphs)).collect();
     let mut pen = canvas.row(area, area.height - 1 - level);
-    for run in cells.chunk_by(|one, next| one.role == next.role) {
-        pen.glyphs(run.iter().map(|cell| cell.glyph), run[0].role.shade(brightness));
+    for run in runs {
+        let StackCell { glyph, role } = run[0].cell(floor, gib_per_row, level, glyphs);
+        pen.repeat(glyph, narrow(run.len()), role.shade(brightness));
     }
 }
