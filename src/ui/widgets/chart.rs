@@ -11,22 +11,10 @@ use crate::units::{narrow, whole};
 /// A value above this share of the axis always leaves a mark, so that real traffic shows and an
 /// idle link's trickle does not.
 const LEAST_MARKED_SHARE: f64 = 0.01;
-/// An axis that would reach above this share of the ceiling ends at the ceiling instead.
-const NEAR_THE_CEILING: f64 = 0.6;
 
 /// How many values one column of cells shows.
 pub fn values_per_cell(glyphs: Glyphs) -> usize {
     if glyphs == Glyphs::Braille { 2 } else { 1 }
-}
-
-/// The top of an axis: the next of 1, 2, 5, 10 and so on above the peak, or the ceiling if that is
-/// lower. Such coarse steps keep the axis still while the figures wander.
-pub fn axis_top(peak: f64, least: f64, ceiling: Option<f64>) -> f64 {
-    let needed = peak.max(least);
-    let decade = 10_f64.powf(needed.log10().floor());
-    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|step| step * decade);
-    let top = steps.find(|top| *top >= needed).unwrap_or(decade * 10.0);
-    ceiling.filter(|ceiling| *ceiling >= peak && top > ceiling * NEAR_THE_CEILING).unwrap_or(top)
 }
 
 /// How many heights a bar can have within one cell.
@@ -68,21 +56,9 @@ impl ChartRow {
     }
 }
 
-/// Draws `values`, oldest first, scaled so that `top` fills the area. `None` is left empty.
-pub fn filled(
-    canvas: &mut Canvas<'_>,
-    area: Rect,
-    values: &[Option<f64>],
-    top: f64,
-    grows: Grows,
-    role: Role,
-) {
-    let heights = bar_heights(values, top, area.height, canvas.theme.glyphs);
-    draw_bars(canvas, area, &heights, grows, role);
-}
-
-/// Like [`filled`], but measures the bars from the line of the axis, which runs through the middle
-/// of the row beside `area`. A bar then ends level with the tick for its value.
+/// Draws `values`, oldest first, scaled so that `top` fills the area. `None` is left empty. The bars
+/// are measured from the line of the axis, which runs through the middle of the row beside `area`,
+/// so that a bar ends level with the tick for its value.
 pub fn filled_from_axis(
     canvas: &mut Canvas<'_>,
     area: Rect,
@@ -136,16 +112,5 @@ pub fn axis(canvas: &mut Canvas<'_>, area: Rect, values: &[Option<f64>], role: R
         } else {
             pen.repeat('·', narrow(run.len()), Role::Faint);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_axis_moves_in_coarse_steps_and_never_clips() {
-        let tops = [0.0, 1.2, 17.0, 41.0, 70.0].map(|peak| axis_top(peak, 1.0, Some(63.0)));
-        assert_eq!(tops.map(whole::<u32>), [1, 2, 20, 63, 100]);
     }
 }

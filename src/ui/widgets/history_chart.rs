@@ -1,4 +1,4 @@
-//! The chart that every history is drawn as. Its values are labelled in a narrow gutter, and its
+//! The chart that every history is drawn as, and the curve of sizes too. Its values are labelled in a narrow gutter, and its
 //! times in the border of its panel, so that even a small panel has labelled axes.
 
 use std::time::Duration;

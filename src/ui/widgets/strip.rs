@@ -9,6 +9,18 @@ use crate::units::{narrow, whole};
 
 const EIGHTHS_IN_A_ROW: u16 = 8;
 
+/// The top of the scale has one significant digit, so that it holds still and is still well used.
+/// It stays at `least`, which may be a GPU's whole memory, until a value is above that.
+pub fn scale_top(highest: f64, least: f64) -> f64 {
+    // A mean of equal values may come out a hair above them.
+    const SLACK: f64 = 1.0001;
+    if highest <= least * SLACK {
+        return least;
+    }
+    let decade = 10_f64.powf(highest.log10().floor());
+    (highest / decade).ceil() * decade
+}
+
 /// Draws a bar for each of `values`, oldest first. One that reaches `top` stops an eighth short of
 /// the strip above, so that strips stay apart. Whatever was measured has at least a line, and a gap
 /// has dots.
@@ -36,4 +48,15 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, values: &[Option<f64>], top: f6
 /// The part of a bar that lies in the row above `floor`. Both heights are in eighths of a row.
 fn bar_cell(height: u16, floor: u16, glyphs: Glyphs) -> char {
     rising(u8::try_from(height.saturating_sub(floor)).unwrap_or(u8::MAX), glyphs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_scale_moves_in_coarse_steps_and_never_clips() {
+        let tops = [0.0, 1.2, 17.0, 41.0, 70.0].map(|highest| scale_top(highest, 1.0));
+        assert_eq!(tops.map(whole::<u32>), [1, 2, 20, 50, 70]);
+    }
 }

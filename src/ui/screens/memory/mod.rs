@@ -51,12 +51,12 @@ fn top_height(area: Rect, gpus: usize, is_tall: bool) -> u16 {
     framed(gpus.max(account_lines)).min(area.height.saturating_sub(4)).min(area.height / 2 + 1)
 }
 
-/// The history gets what the processes leave over, from two fifths of the area to three fifths.
+/// The history gets what the processes leave over, from two fifths of the area to three quarters.
 fn history_height(area: Rect, scene: Scene<'_>) -> u16 {
     let processes: usize =
         scene.model.gpus.iter().map(|gpu| gpu.frame.listed_processes().len()).sum();
     let left_over = area.height.saturating_sub(framed(processes.max(2)));
-    left_over.clamp(area.height * 2 / 5, area.height * 3 / 5).max(5)
+    left_over.clamp(area.height * 2 / 5, area.height * 3 / 4).max(5)
 }
 
 fn log_width(window_width: u16) -> u16 {

@@ -10,7 +10,6 @@ use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, around};
 use crate::ui::state::Compared;
 use crate::ui::theme::Role;
-use crate::ui::widgets::chart::axis_top;
 use crate::ui::widgets::{Canvas, strip};
 use crate::units::{narrow, percent, rough_duration};
 
@@ -78,7 +77,7 @@ fn columns_of(
 fn scale_top(columns: &[Vec<Option<f64>>], quantity: ChartedQuantity) -> f64 {
     let least = quantity.look.least_reach.max(f64::MIN_POSITIVE);
     let peak = columns.iter().flatten().flatten().copied().fold(least, f64::max);
-    if quantity.compared == Compared::Memory { peak } else { axis_top(peak, least, None) }
+    if quantity.compared == Compared::Memory { peak } else { strip::scale_top(peak, least) }
 }
 
 fn write_title(

@@ -94,7 +94,7 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, grid: StripGrid, scene: Scene<
     // The look must not change with the selection, so it is always the first GPU's.
     let look = ComparedLook::of(compared, &gpus[0]);
     let highest = histories.iter().map(ComparedHistory::highest_column).fold(0.0, f64::max);
-    let style = StripStyle { compared, top: round_up(highest, look.least_reach), look };
+    let style = StripStyle { compared, top: strip::scale_top(highest, look.least_reach), look };
     let means: Vec<Option<f64>> = histories.iter().map(|history| history.mean).collect();
     let oddities = oddities(&means, compared, style.look.least_reach);
 
@@ -112,17 +112,6 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, grid: StripGrid, scene: Scene<
     } else {
         canvas.bottom_edge(panel).caption(&format!("last {}", rough_duration(span)), Role::Muted);
     }
-}
-
-/// The top of the scale has one significant digit, so that it holds still and is still well used.
-fn round_up(highest: f64, least: f64) -> f64 {
-    // A mean of equal values may come out a hair above them.
-    const SLACK: f64 = 1.0001;
-    if highest <= least * SLACK {
-        return least;
-    }
-    let decade = 10_f64.powf(highest.log10().floor());
-    (highest / decade).ceil() * decade
 }
 
 fn write_title(canvas: &mut Canvas<'_>, panel: Rect, style: &StripStyle) {

@@ -19,6 +19,8 @@ const LEAST_REACH: Rate = Rate::gb(1.0);
 /// The charts widen in these steps to hold the runs, until they reach the span that the user chose.
 const SPAN_STEP_SECONDS: u64 = 5;
 const WIDTH_OF_A_FIGURE: u16 = 6;
+/// This holds ` now ~40.8  peak ~40.8 `.
+const ROOM_FOR_TWO_FIGURES: u16 = 23;
 
 /// The counters of the GPU that sends the copy, or that receives it from the host.
 pub struct CopyCounters<'a> {
@@ -120,14 +122,23 @@ impl<'a> CopyCounters<'a> {
         rates.into_iter().map(|rate| rate.map(|rate| Rate(rate).in_gb())).collect()
     }
 
+    /// While the copies run, the present rate comes first, and the peak follows if there is `room`.
+    fn caption(&self, channel: &Channel, room: u16) -> String {
+        let peak = format!("peak {}", figure(channel, self.peak(channel)));
+        let now = format!("now {}", self.present_rate(channel).text);
+        match room {
+            _ if self.is_kept => peak,
+            ROOM_FOR_TWO_FIGURES.. => format!("{now}  {peak}"),
+            _ => now,
+        }
+    }
+
     fn draw_chart(&self, canvas: &mut Canvas<'_>, panel: Rect, channel: &Channel, reach: Rate) {
         let (inside, role) = (canvas.panel(panel, "", Role::Text), channels::role(channel));
-        let peak = format!("peak {}", figure(channel, self.peak(channel)));
-        let now = self.present_rate(channel).text;
-        let figures = if self.is_kept { peak } else { format!("now {now}  {peak}") };
-        let title = format!(" {} {} ", self.wire_name(channel), self.subject());
+                let title = format!(" {} {} ", self.wire_name(channel), self.subject());
         let mut edge = canvas.top_edge(panel);
-        edge.text(&title, role.bold()).text("GB/s ", Role::Muted).caption(&figures, Role::Text);
+        edge.text(&title, role.bold()).text("GB/s ", Role::Muted);
+        edge.caption(&self.caption(channel, edge.room()), Role::Text);
 
         let above = self.columns(channel, HistoryChart::value_count(canvas, inside));
         let chart = HistoryChart { above: &above, below: None, reach: reach.in_gb(), role };

@@ -32,23 +32,26 @@ struct CopyPath {
 impl CopyPath {
     fn of(model: &Model, versus: &Versus, way: CopyWay, route: Route) -> Self {
         let (from, to) = (versus.source(), versus.destination());
-        let over_host_links = |waypoint| Self {
-            first_link: host_link(model, from),
-            waypoint,
-            second_link: host_link(model, to),
-        };
         match (versus.comparison, way, route) {
-            (Comparison::Memory, CopyWay::Fast, _) => over_host_links(""),
+            (Comparison::Memory, CopyWay::Fast, _) => Self::over_host_links(model, versus, ""),
             (Comparison::Memory, CopyWay::Slow, _) => Self {
                 first_link: phrase("CPU copy", Role::Muted),
-                ..over_host_links("staging buffer")
+                ..Self::over_host_links(model, versus, "staging buffer")
             },
             (_, CopyWay::Fast, Route::Nvlink) => Self::over_nvlink(model, from, to),
             (_, CopyWay::Fast, Route::PciePeer) if share_a_switch(model, from, to) => {
-                over_host_links("PCIe switch")
+                Self::over_host_links(model, versus, "PCIe switch")
             }
-            (_, CopyWay::Fast, Route::PciePeer) => over_host_links("CPU"),
-            _ => over_host_links("host memory"),
+            (_, CopyWay::Fast, Route::PciePeer) => Self::over_host_links(model, versus, "CPU"),
+            _ => Self::over_host_links(model, versus, "host memory"),
+        }
+    }
+
+    fn over_host_links(model: &Model, versus: &Versus, waypoint: &'static str) -> Self {
+        Self {
+            first_link: host_link(model, versus.source()),
+            waypoint,
+            second_link: host_link(model, versus.destination()),
         }
     }
 
