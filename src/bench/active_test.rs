@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::case::Case;
+use super::confirmation::measure_and_confirm;
 use super::measure::unstarted;
 use super::planner::nodes_with_cpus;
 use super::run::Run;
@@ -57,7 +58,7 @@ struct ActiveTest<'a> {
 
 impl ActiveTest<'_> {
     fn measure(&mut self, trials: impl IntoIterator<Item = Trial>) -> Vec<Arc<Measurement>> {
-        let results = self.series.measure_and_report(&ExperimentName::Doctor, trials);
+        let results = measure_and_confirm(&mut self.series, &ExperimentName::Doctor, trials);
         self.flows_measured += results.len();
         results
     }

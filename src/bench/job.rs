@@ -1,6 +1,7 @@
 //! The three kinds of work that a run can be given, each from its start to its conclusion.
 
 use super::case::Case;
+use super::confirmation::measure_and_confirm;
 use super::planner::{ExperimentPlanner, NotApplicable};
 use super::run::Run;
 use super::series::TrialSeries;
@@ -98,7 +99,7 @@ fn carry_out(run: &Run<'_>, machine: &Machine, plans: Vec<ExperimentPlan>) {
         match trials {
             Err(why) => run.report_skipped(&name, &why.to_string()),
             Ok(trials) => {
-                let results = series.measure_and_report(&name, trials);
+                let results = measure_and_confirm(&mut series, &name, trials);
                 let sentence = conclude::experiment(experiment, machine, &results, run.must_stop());
                 run.report_conclusion(&name, &sentence);
             }

@@ -1,13 +1,15 @@
 //! Experiments: bounded measurements, made through the same worker as any other load.
 //!
 //! A `job` asks the `planner` for each experiment's list of trials. A `series` has each `trial`
-//! measured in turn, and `conclude` puts the results into a sentence.
+//! measured in turn, `confirmation` measures the suspects again, and `conclude` puts the results
+//! into a sentence.
 
 mod active_test;
 mod assess;
 pub mod baseline;
 mod case;
 mod conclude;
+mod confirmation;
 mod job;
 mod measure;
 mod planner;

@@ -12,7 +12,7 @@ const SPECS_SHOWN: usize = 2;
 
 /// All the trials of one job, which share a progress bar.
 pub struct TrialSeries<'a> {
-    run: &'a Run<'a>,
+    pub run: &'a Run<'a>,
     trials_done: usize,
     /// This may be an estimate that turns out too low.
     trials_expected: usize,
@@ -21,24 +21,6 @@ pub struct TrialSeries<'a> {
 impl<'a> TrialSeries<'a> {
     pub fn new(run: &'a Run<'a>, trials_expected: usize) -> Self {
         Self { run, trials_done: 0, trials_expected }
-    }
-
-    /// Reports each trial's results as it ends, and stops early if the run must.
-    pub fn measure_and_report(
-        &mut self,
-        experiment: &ExperimentName,
-        trials: impl IntoIterator<Item = Trial>,
-    ) -> Vec<Arc<Measurement>> {
-        let mut results = Vec::new();
-        for trial in trials {
-            if self.run.must_stop() {
-                break;
-            }
-            let measured = self.measure(experiment, &trial);
-            self.run.report_results(&measured);
-            results.extend(measured);
-        }
-        results
     }
 
     /// Leaves it to the caller to report the results.

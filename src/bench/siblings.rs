@@ -155,18 +155,10 @@ pub struct SiblingComparison<'a> {
 
 impl<'a> SiblingComparison<'a> {
     pub fn of(machine: &Machine, results: &[&'a Measurement]) -> Self {
-        let has_jobs = results.iter().any(|result| met_a_job(result));
-        let undisturbed =
-            results.iter().filter(|result| !(has_jobs && uses_the_host(result.flow.route)));
-        let sets = grouped(
-            undisturbed.filter_map(|result| Some((Likeness::of(machine, result)?, *result))),
-        );
         let mut comparison = Self::default();
-        for set in sets.into_iter().filter(|set| set.members.len() > 1) {
-            let is_hidden = machine.host.virtual_machine && uses_the_host(set.key.route);
-            let noise = if is_hidden { LEAST_NOISE_ON_A_HIDDEN_HOST } else { LEAST_NOISE_IN_RATES };
+        for set in AlikeResults::sets_among(machine, results) {
             comparison.results_compared += set.members.len();
-            comparison.shortfalls.extend(shortfalls_among(&set.members, noise).unwrap_or_default());
+            comparison.shortfalls.extend(set.shortfalls());
         }
         comparison
     }
@@ -195,6 +187,66 @@ impl<'a> SiblingComparison<'a> {
         (self.shortfalls.iter())
             .find(|shortfall| shortfall.results.iter().any(|own| std::ptr::eq(*own, result)))
     }
+}
+
+/// Two or more results that should be equally fast.
+struct AlikeResults<'a> {
+    members: Vec<&'a Measurement>,
+    least_noise: f64,
+}
+
+impl<'a> AlikeResults<'a> {
+    fn sets_among(machine: &Machine, results: &[&'a Measurement]) -> Vec<Self> {
+        let has_jobs = results.iter().any(|result| met_a_job(result));
+        let undisturbed =
+            results.iter().filter(|result| !(has_jobs && uses_the_host(result.flow.route)));
+        let sets = grouped(
+            undisturbed.filter_map(|result| Some((Likeness::of(machine, result)?, *result))),
+        );
+        let sets = sets.into_iter().filter(|set| set.members.len() > 1).map(|set| {
+            let is_hidden = machine.host.virtual_machine && uses_the_host(set.key.route);
+            let least_noise =
+                if is_hidden { LEAST_NOISE_ON_A_HIDDEN_HOST } else { LEAST_NOISE_IN_RATES };
+            Self { members: set.members, least_noise }
+        });
+        sets.collect()
+    }
+
+    fn shortfalls(&self) -> Vec<SiblingShortfall<'a>> {
+        shortfalls_among(&self.members, self.least_noise).unwrap_or_default()
+    }
+
+    fn healthy_member(&self) -> Option<&'a Measurement> {
+        let rate = Rate(upper_quartile(rates(&self.members))?);
+        self.members.iter().copied().find(|member| member.rate == Some(rate))
+    }
+
+    fn doubted(&self) -> Vec<DoubtedResult<'a>> {
+        let Some(sibling) = self.healthy_member() else { return Vec::new() };
+        let below = self.shortfalls().into_iter().flat_map(|shortfall| shortfall.results);
+        let alone_slow = self.members.iter().copied().filter(|one| is_alone_slow(one, sibling));
+        below.chain(alone_slow).map(|suspect| DoubtedResult { suspect, sibling }).collect()
+    }
+}
+
+/// A result that would raise an alarm, and a healthy one of its like.
+#[derive(Clone, Copy)]
+pub(super) struct DoubtedResult<'a> {
+    pub suspect: &'a Measurement,
+    pub sibling: &'a Measurement,
+}
+
+pub(super) fn doubted_results<'a>(
+    machine: &Machine,
+    results: &[&'a Measurement],
+) -> Vec<DoubtedResult<'a>> {
+    AlikeResults::sets_among(machine, results).iter().flat_map(AlikeResults::doubted).collect()
+}
+
+/// Whether a result is below its published range while its sibling is not.
+pub(super) fn is_alone_slow(result: &Measurement, sibling: &Measurement) -> bool {
+    result.judgement.verdict == Some(Verdict::Slow)
+        && sibling.judgement.verdict == Some(Verdict::Normal)
 }
 
 fn rates(results: &[&Measurement]) -> Vec<f64> {

@@ -181,7 +181,11 @@ impl Model {
 
     fn apply_result(&mut self, result: &Arc<Measurement>) {
         self.forget_finished_run(&result.experiment);
-        if self.results.len() < MOST_RESULTS {
+        if result.is_retake
+            && let Some(earlier) = self.results.iter_mut().find(|one| one.is_same_copy_as(result))
+        {
+            *earlier = Arc::clone(result);
+        } else if self.results.len() < MOST_RESULTS {
             self.results.push(Arc::clone(result));
         }
     }

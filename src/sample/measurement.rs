@@ -108,6 +108,9 @@ pub struct Measurement {
     /// Someone else's job was on one of its GPUs.
     #[serde(default)]
     pub beside_job: bool,
+    /// It takes the place of the earlier result of the same copy, which was in doubt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_retake: bool,
 }
 
 impl Measurement {
@@ -135,6 +138,7 @@ impl Measurement {
             judgement: Judgement::default(),
             link: None,
             beside_job: false,
+            is_retake: false,
             flow,
         }
     }
@@ -151,6 +155,13 @@ impl Measurement {
     /// Its spec without the ends, if that leaves anything.
     pub fn options(&self) -> Option<String> {
         self.flow.spec.to_string().split_once(',').map(|(_, options)| options.to_owned())
+    }
+
+    pub fn is_same_copy_as(&self, other: &Self) -> bool {
+        (self.from, self.to) == (other.from, other.to)
+            && self.experiment == other.experiment
+            && self.case == other.case
+            && self.flow.spec == other.flow.spec
     }
 
     pub fn is_only_tolerated(&self) -> bool {

@@ -71,6 +71,46 @@ fn the_blame_falls_on_a_gpu_or_a_pair_as_the_evidence_allows() {
     assert_eq!(named(&measured(&slow_peer(4, "[0]", "370GB/s"), &[Experiment::Matrix])), [""; 0]);
 }
 
+/// Measures three GPUs with the faults that `faults` gives for the time at which a healthy run ends.
+fn matrix_with(faults: impl Fn(&str) -> String) -> Model {
+    let healthy = measured(&quiet("hgx-h100", "[gpu]\ncount = 3\n"), &[Experiment::Matrix]);
+    let end = format!("'{}ms'", healthy.conclusions[0].at.since(at(0)).as_millis());
+    let machine = quiet("hgx-h100", &format!("[gpu]\ncount = 3\n{}", faults(&end)));
+    let model = measured(&machine, &[Experiment::Matrix]);
+    assert_eq!(model.results.len(), healthy.results.len());
+    model
+}
+
+#[test]
+fn a_pair_that_is_slow_only_for_a_moment_is_measured_again_and_cleared() {
+    let model = matrix_with(|end| {
+        fault("slow-peer", &format!("gpus = [0, 1]; rate = '200GB/s'; until = {end}"))
+    });
+    assert!(model.results.iter().any(|result| result.is_retake));
+    assert!(model.results.iter().all(|one| one.judgement.verdict == Some(Verdict::Normal)));
+    assert_eq!(named(&model), [""; 0]);
+}
+
+#[test]
+fn a_suspect_is_inconclusive_if_its_sibling_is_as_slow_when_both_are_measured_again() {
+    let model = matrix_with(|end| {
+        fault("slow-peer", "gpus = [0, 1]; rate = '330GB/s'")
+            + &fault("slow-peer", &format!("rate = '330GB/s'; after = {end}"))
+    });
+    assert_eq!(named(&model), [""; 0]);
+    assert!(model.conclusions[0].sentence.contains("inconclusive, none slow"));
+    assert!(report(Format::Table, &model, None).contains("so was a healthy sibling"));
+}
+
+#[test]
+fn bytes_that_go_wrong_in_a_retake_are_reported() {
+    let model = matrix_with(|end| {
+        fault("slow-peer", "gpus = [0, 1]; rate = '330GB/s'")
+            + &fault("lost-data", &format!("gpus = [0, 1]; after = {end}"))
+    });
+    assert!(model.results.iter().any(|one| one.judgement.verdict == Some(Verdict::Corrupt)));
+}
+
 #[test]
 fn machines_that_are_uneven_by_design_have_no_gpu_below_its_like() {
     side_by_side(["dgx1-v100", "h100-nvl", "rtx3090-bridge"], |base| {

@@ -154,6 +154,7 @@ pub fn result(at: Moment, experiment: &str, spec: &str) -> Measurement {
         judgement: if is_copy { judgement } else { Judgement::default() },
         link: Some(LINK),
         beside_job: false,
+        is_retake: false,
         flow,
     }
 }
