@@ -114,6 +114,8 @@ fn a_mistake_in_the_set_up_is_logged_and_drains_nothing() {
         ("EXPECT=gpus=eight", "status 2"),
         ("GPULINKTOP=./missing", "status 127"),
         ("GPULINKTOP=false", "status 1"),
+        ("EXPECT=$NEVER_SET", "has a mistake"),
+        ("OPTIONS=(--fail-on warning", "has a mistake"),
     ];
     side_by_side(cases, |(settings, cause)| {
         let run = run_prolog(&quiet("h100-vm", ""), settings, ON_THE_DEMO);
