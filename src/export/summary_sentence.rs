@@ -1,11 +1,10 @@
 //! The one sentence that ends a summary: what the job mostly waited for, and what to change.
 
 use super::summary_content::Summary;
-use crate::doctor::Severity;
+use crate::doctor::{Severity, names};
 use crate::model::job::{Bound, JobAnalysis};
 use crate::model::summary::{GpuSummary, MainVerdict};
-use crate::sample::GpuId;
-use crate::units::{percent, ranges};
+use crate::units::percent;
 
 /// A verdict that took more than this share of a job's time is what the job mostly did.
 const MOSTLY: f64 = 0.5;
@@ -26,7 +25,7 @@ pub fn closing_sentence(summary: &Summary) -> String {
     let place = if alike.len() == gpus.len() {
         String::new()
     } else {
-        format!(" on {}", gpu_list(alike.iter().map(|gpu| gpu.id)))
+        format!(" on {}", names(&alike.iter().map(|gpu| gpu.id).collect::<Vec<_>>()))
     };
     let waited = what_happened(&verdict.analysis, who);
     format!("For {how_long}{place}, {waited}; {}", advice(summary, &verdict.analysis))
@@ -81,9 +80,4 @@ fn without_a_verdict(summary: &Summary) -> String {
 fn as_clause(sentence: &str) -> String {
     let mut letters = sentence.chars();
     letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
-}
-
-pub fn gpu_list(gpus: impl IntoIterator<Item = GpuId>) -> String {
-    let indices: Vec<u32> = gpus.into_iter().map(|gpu| gpu.0).collect();
-    format!("{} {}", if indices.len() == 1 { "GPU" } else { "GPUs" }, ranges(indices))
 }

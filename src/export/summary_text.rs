@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::doctor_text;
 use super::page::{Page, shown};
 use super::summary_content::{CommandOutcome, Summary};
-use super::summary_sentence::{closing_sentence, gpu_list};
+use super::summary_sentence::closing_sentence;
 use super::table::TextTable;
+use crate::doctor::names;
 use crate::model::job::Bound;
 use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
 use crate::model::{LinkDirection, Model};
@@ -236,5 +237,5 @@ fn gpus_where(summary: &Summary, holds: impl Fn(&GpuSummary) -> bool) -> Option<
 }
 
 fn listed(gpus: &[GpuId]) -> Option<String> {
-    (!gpus.is_empty()).then(|| gpu_list(gpus.iter().copied()))
+    (!gpus.is_empty()).then(|| names(gpus))
 }

@@ -12,10 +12,10 @@ use super::heading::Heading;
 use super::page::{Page, or_blank, shown};
 use super::table::TextTable;
 use super::{bench_text, doctor_text, ticket_figures, topo_text};
-use crate::doctor::{Finding, Report, Severity};
+use crate::doctor::{Finding, Report, Severity, names};
 use crate::model::{Gpu, Model};
 use crate::sample::{ExperimentName, GpuId, Text, grouped};
-use crate::units::{Moment, ranges, rough_duration};
+use crate::units::{Moment, rough_duration};
 
 /// More columns would not fit across a page.
 const MOST_GPUS_COMPARED: usize = 3;
@@ -134,8 +134,8 @@ fn remarks_on_comparison(left_out: &[&Gpu], sibling: Option<&Gpu>) -> String {
         remarks.push("There is no healthy GPU of this kind here to compare with.".to_owned());
     }
     if !left_out.is_empty() {
-        let indices: BTreeSet<u32> = left_out.iter().map(|gpu| gpu.id().0).collect();
-        remarks.push(format!("Also concerned: GPU {}.", ranges(indices)));
+        let ids: Vec<GpuId> = left_out.iter().map(|gpu| gpu.id()).collect();
+        remarks.push(format!("Also concerned: {}.", names(&ids)));
     }
     remarks.join(" ")
 }

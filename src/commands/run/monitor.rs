@@ -86,17 +86,23 @@ impl Monitor {
 }
 
 fn watch_command(setup: &Setup, milestones: &Milestones, ready: &Sender<()>) -> Result<Summary> {
-    let watch_with = |options: &Options| {
-        watch(setup, options, &milestones.command_ended, |session| {
-            follow_command(session, setup, milestones, ready)
-        })
-    };
-    let watched = watch_with(&setup.options).or_else(|error| {
+    watch_with(&setup.options, setup, milestones, ready).or_else(|error| {
         let Some(SessionError::RecordingRefused(cause)) = error.downcast_ref() else {
             return Err(error);
         };
         say(&format!("nothing is recorded: {cause}"));
-        watch_with(&Options { record: None, ..setup.options.clone() })
+        watch_with(&Options { record: None, ..setup.options.clone() }, setup, milestones, ready)
+    })
+}
+
+fn watch_with(
+    options: &Options,
+    setup: &Setup,
+    milestones: &Milestones,
+    ready: &Sender<()>,
+) -> Result<Summary> {
+    let watched = watch(setup, options, &milestones.command_ended, |session| {
+        follow_command(session, setup, milestones, ready)
     });
     // A recording that stopped was announced at the time.
     watched.map(|Watched { gathered, .. }| gathered)
