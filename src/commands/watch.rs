@@ -50,6 +50,11 @@ fn go_to_start(session: &mut Session, setup: &Setup) -> Result<()> {
             rough_duration(playhead.position.since(playhead.start)),
             session.model.machine.time_of(playhead.position)
         ))),
+        Some(playhead) if playhead.has_undershot => {
+            let start = session.model.machine.time_of(playhead.start);
+            say(&format!("the recording starts only at {start:.0}, which is after --from"));
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::loads::UserLoads;
 use super::output_budget::OutputBudget;
 use super::playback::Pacer;
-use super::saving::{HistorySaver, announce_recorder_news};
+use super::saving::{HistorySaver, announce_recorder_news, recording_banner};
 use super::settings::{Opened, Settings};
 use super::signalling;
 use crate::bench::applies;
@@ -242,7 +242,7 @@ impl Controller {
             });
         }
         let closed = session.close();
-        self.saver.wait_for_end();
+        self.saver.wait_for_end(self.clock.as_ref());
         closed
     }
 
@@ -325,7 +325,7 @@ impl Controller {
         status.paused = frozen.is_some() || self.pacer.as_ref().is_some_and(Pacer::is_paused);
         status.replay = self.pacer.as_ref().and_then(|pacer| pacer.describe(session));
         status.progress = session.progress();
-        status.recording_failure = session.recording_failure().map(|failure| failure.to_string());
+        status.recording_banner = recording_banner(session);
         status.placement = self
             .app
             .inspected(&session.model)

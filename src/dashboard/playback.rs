@@ -69,6 +69,9 @@ impl Pacer {
             Some(Move::ToTime(_)) if playhead.has_overshot => {
                 app.notify(Tone::Trouble, "The recording ends before that time.");
             }
+            Some(Move::ToTime(_)) if playhead.has_undershot => {
+                app.notify(Tone::Trouble, "The recording starts after that time.");
+            }
             _ => {}
         }
         if let Some(due) = self.deadline(session).filter(|due| now >= *due) {

@@ -1,54 +1,52 @@
 //! Saves the recent history as a recording, on a thread of its own.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use crate::model::Model;
 use crate::record::{RecorderNews, RecordingError, SavedHistory};
-use crate::runtime::{Mailbox, Signal};
+use crate::runtime::{Clock, Mailbox, Signal};
 use crate::sample::Record;
 use crate::session::Session;
 use crate::ui::{App, Tone};
 use crate::units::rough_duration;
 
 /// Quitting waits this long for a file that is still being saved.
-const SAVE_TIME: Duration = Duration::from_secs(3);
+const SAVE_TIME: Duration = Duration::from_secs(20);
 
 pub struct HistorySaver {
     outcomes: Mailbox<Result<SavedHistory, RecordingError>>,
-    /// A thread holds this while it writes.
-    writing: Arc<Mutex<()>>,
+    /// This many saves have been begun, and their outcomes not yet announced.
+    unannounced: usize,
 }
 
 impl HistorySaver {
     pub fn new(wake: &Signal) -> Self {
-        Self { outcomes: Mailbox::new(wake.clone()), writing: Arc::default() }
+        Self { outcomes: Mailbox::new(wake.clone()), unannounced: 0 }
     }
 
-    pub fn save(&self, session: &Session, app: &mut App) {
+    pub fn save(&mut self, session: &Session, app: &mut App) {
         let Some(recent) = session.recent().cloned() else {
             return app.notify(Tone::Plain, "This is a recording already.");
         };
         let time = session.model.machine.time_of(session.model.now()).strftime("%Y%m%d-%H%M%S");
         let (stem, results) = (format!("gpulinktop-{time}"), results_in(&session.model));
-        let (outcomes, writing) = (self.outcomes.clone(), Arc::clone(&self.writing));
-        let work = Box::new(move || {
-            let _writing = writing.lock();
-            outcomes.send(recent.save(Path::new(""), &stem, &results));
-        });
+        let outcomes = self.outcomes.clone();
+        let work = Box::new(move || outcomes.send(recent.save(Path::new(""), &stem, &results)));
         match session.clock().spawn("save", work) {
-            Ok(()) => app.notify(Tone::Plain, "Saving the recent history."),
+            Ok(()) => {
+                self.unannounced += 1;
+                app.notify(Tone::Plain, "Saving the recent history.");
+            }
             Err(why) => app.notify(Tone::Trouble, &format!("Nothing was saved: {why}")),
         }
     }
 
     /// Returns whether there was an outcome to announce.
-    pub fn announce_outcome(&self, app: &mut App) -> bool {
+    pub fn announce_outcome(&mut self, app: &mut App) -> bool {
         let has_outcome = self.outcomes.waiting() > 0;
         while let Some(outcome) = self.outcomes.take() {
+            self.unannounced -= 1;
             match outcome {
                 Ok(saved) => app.notify(Tone::Plain, &saved_notice(&saved)),
                 Err(why) => app.notify(Tone::Trouble, &format!("Nothing was saved: {why}")),
@@ -57,8 +55,10 @@ impl HistorySaver {
         has_outcome
     }
 
-    pub fn wait_for_end(&self) {
-        drop(self.writing.try_lock_for(SAVE_TIME));
+    pub fn wait_for_end(&self, clock: &(dyn Clock + 'static)) {
+        clock.wait_for(self.outcomes.signal(), clock.now() + SAVE_TIME, || {
+            (self.outcomes.waiting() == self.unannounced).then_some(())
+        });
     }
 }
 
@@ -71,6 +71,14 @@ fn saved_notice(SavedHistory { path, span, omitted }: &SavedHistory) -> String {
     let detail = if omitted.is_empty() { "" } else { ", with less detail to fit" };
     let span = rough_duration(*span);
     format!("Saved the last {span}{detail}. Open it with --replay {}", path.display())
+}
+
+pub fn recording_banner(session: &Session) -> Option<String> {
+    match session.standing_recorder_news()? {
+        RecorderNews::Stopped(why) => Some(format!("Recording stopped: {why}")),
+        RecorderNews::Paused(why) => Some(format!("Recording paused until it can go on: {why}")),
+        RecorderNews::Resumed | RecorderNews::Omitting(_) => None,
+    }
 }
 
 /// Returns whether the recorder had anything to say.

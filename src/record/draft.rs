@@ -38,6 +38,7 @@ impl Drop for NewFile {
 /// A file under another name, which takes the place of its target only once it is whole.
 pub struct Draft {
     new_file: NewFile,
+    file: File,
     written: PathBuf,
     target: PathBuf,
     /// This is the file that will be replaced, which stays locked until then.
@@ -62,12 +63,14 @@ impl Draft {
                 .or_else(|_| fchown(&file, None, Some(old.gid())));
             file.set_permissions(old.permissions())?;
         }
-        Ok((Self { new_file, written, target, replaced }, file))
+        Ok((Self { new_file, file: file.try_clone()?, written, target, replaced }, file))
     }
 
     /// If it cannot be renamed, it stays under its other name, which the error gives.
     pub fn keep(self) -> io::Result<()> {
-        let Self { new_file, written, target, replaced } = self;
+        let Self { new_file, file, written, target, replaced } = self;
+        // NFS tells of a full disk only now, and a crash must not leave an empty file for the old one.
+        file.sync_data()?;
         new_file.keep();
         let renamed = match replaced {
             Some(_) => fs::rename(&written, &target),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::error::ReadError;
+use super::index::indexed_markers;
 use super::limits;
 use super::marker::{self, FoundMarker, Marker, MarkerKind};
 use super::reader::RecordReader;
@@ -70,7 +71,10 @@ impl FileLayout {
     pub fn of(path: &Path) -> Result<Self, ReadError> {
         let file = Arc::new(File::open(path)?);
         let length = file.metadata()?.len();
-        let markers = marker::scan(&*file, limits::MOST_MARKERS)?;
+        let markers = match indexed_markers(&file, length) {
+            Some(markers) => markers,
+            None => marker::scan(&*file, limits::MOST_MARKERS)?,
+        };
         let header =
             RecordReader::of_recording(FileRange { file: Arc::clone(&file), unread: 0..length });
         match markers.iter().map(|found| found.marker.version).max() {

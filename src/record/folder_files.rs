@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rustix::fs::{Mode, OFlags, open};
 
 use super::draft::NewFile;
 use super::lock::lock;
@@ -15,6 +16,8 @@ use crate::units::Bytes;
 /// This file holds the folder's id, and its lock stands for the whole folder.
 const ID_FILE: &str = ".gpulinktop-folder";
 const ID_LENGTH: usize = 16;
+/// As for any new file, the umask narrows this.
+const ID_MODE: Mode = Mode::from_raw_mode(0o666);
 const NAME_START: &str = "gpulinktop-";
 
 /// A file that a recorder wrote in this folder.
@@ -33,8 +36,9 @@ impl HeldFolder {
     /// Makes the folder if need be, and fails if another recorder holds it.
     pub fn take(path: &Path) -> io::Result<Self> {
         fs::create_dir_all(path)?;
-        let mut id_file =
-            File::options().read(true).append(true).create(true).open(path.join(ID_FILE))?;
+        // A link in its place would lead to someone else's file, which must not be overwritten.
+        let flags = OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::NOFOLLOW;
+        let mut id_file = File::from(open(path.join(ID_FILE), flags | OFlags::CLOEXEC, ID_MODE)?);
         lock(&id_file)?;
         let mut id = String::new();
         (&id_file).take(ID_LENGTH as u64).read_to_string(&mut id)?;

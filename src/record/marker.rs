@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::limits::VERSION;
 use crate::sample::{EventKind, Record};
@@ -16,7 +17,7 @@ pub const LENGTH: usize = 4 + 4 + 10 + 2 + 1 + 4 + 8 + 4;
 /// A file with no marker this near its start is not searched further.
 const FIRST_WITHIN: u64 = 4 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MarkerKind(u8);
 
 impl MarkerKind {
@@ -25,6 +26,7 @@ impl MarkerKind {
     pub const END: Self = Self(b'E');
     /// It is no lower-case letter, since earlier versions would take that for notes.
     pub const DIGESTS: Self = Self(b'O');
+    pub const INDEX: Self = Self(b'I');
     /// Notes that hold results and conclusions.
     pub const RESULTS: Self = Self(b'r');
 
@@ -47,7 +49,7 @@ impl MarkerKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub version: u16,
     pub kind: MarkerKind,
@@ -93,7 +95,7 @@ impl Marker {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FoundMarker {
     pub offset: u64,
     pub marker: Marker,
@@ -102,7 +104,7 @@ pub struct FoundMarker {
 impl FoundMarker {
     /// The offset of the first byte after the marker's own fields.
     pub fn end(self) -> u64 {
-        self.offset + LENGTH as u64
+        self.offset.saturating_add(LENGTH as u64)
     }
 }
 

@@ -4,6 +4,7 @@
 //! chunks, each a zstd frame that stands alone, with a marker before it; `recording` uses those to
 //! seek. `docs/recordings.md` describes the format.
 
+mod age;
 mod backlog;
 mod cursor;
 mod draft;
@@ -12,6 +13,7 @@ mod file;
 mod folder_files;
 mod footprint;
 mod identify;
+mod index;
 mod limits;
 mod line;
 mod lock;
@@ -39,5 +41,6 @@ pub use recorder::{Recorder, RecorderNews};
 pub use recording::Recording;
 pub use redact::{REDACTED, Redactor};
 pub use retention::{KeepBound, Retention};
+pub use rotation::RotatingWriter;
 pub use target::RecordTarget;
 pub use writer::Writer;

@@ -207,9 +207,11 @@ impl Recorder {
         }
     }
 
-    /// Why the recording has stopped, or is paused.
-    pub fn failure(&self) -> Option<RecordingError> {
-        self.link.state.lock().failure.clone()
+    /// The news that it has stopped or is paused, for as long as that is so.
+    pub fn standing_news(&self) -> Option<RecorderNews> {
+        let state = self.link.state.lock();
+        let news = if state.has_stopped { RecorderNews::Stopped } else { RecorderNews::Paused };
+        state.failure.clone().map(news)
     }
 
     pub fn take_news(&self) -> Option<RecorderNews> {
@@ -227,7 +229,7 @@ impl Recorder {
                 break;
             }
         }
-        self.failure().map_or(Ok(()), Err)
+        self.link.state.lock().failure.clone().map_or(Ok(()), Err)
     }
 
     fn close(&self) {

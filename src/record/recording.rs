@@ -12,7 +12,9 @@ use super::file::{Ending, FileLayout, MarkedRange, RecordedFile};
 use super::marker::{Marker, MarkerKind};
 use super::reader::RecordReader;
 use super::timeline::FolderTimeline;
-use crate::sample::{Digest, Frame, GpuFrame, GpuStatus, Machine, Record, WallTime};
+use crate::sample::{
+    Digest, Frame, GpuFrame, GpuId, GpuInfo, GpuStatus, Machine, Record, WallTime,
+};
 use crate::units::Moment;
 
 /// A seek replays this much before its target, which is what the model's rules look back over.
@@ -44,6 +46,8 @@ pub struct Recording {
     chunks: Vec<ChunkPlace>,
     notes: Vec<Notes>,
     digests: Vec<Notes>,
+    /// The files of a folder may differ in their GPUs, and these are all of them.
+    folder_gpus: BTreeMap<GpuId, Arc<GpuInfo>>,
     /// These say which files of a folder were left out.
     pub(super) notices: Vec<String>,
 }
@@ -52,8 +56,8 @@ impl Recording {
     pub fn open(path: &Path) -> Result<Self, ReadError> {
         let mut recording = Self::default();
         if path.is_dir() {
-            let FolderTimeline { files, notices } = FolderTimeline::of(path)?;
-            recording.notices = notices;
+            let FolderTimeline { files, gpus, notices } = FolderTimeline::of(path)?;
+            (recording.folder_gpus, recording.notices) = (gpus, notices);
             for file in files {
                 recording.append(file);
             }
@@ -78,6 +82,15 @@ impl Recording {
             }
         }
         self.files.push(file);
+    }
+
+    /// The machine that it starts with, but with every GPU that it has at any time.
+    pub fn with_every_gpu(&self, first: &Machine) -> Machine {
+        let mut machine = first.clone();
+        if !self.folder_gpus.is_empty() {
+            machine.gpus = self.folder_gpus.values().cloned().collect();
+        }
+        machine
     }
 
     pub fn chunk_count(&self) -> usize {

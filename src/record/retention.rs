@@ -3,10 +3,13 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::age::{FolderTime, age};
 use crate::units::{Bytes, parse_duration};
 
 /// Whole files are deleted, so each holds only this small part of what is kept.
 const FILES_IN_A_BOUND: u32 = 16;
+/// One outage or one step of the clock ages the files by no more than this part of the bound.
+const GAPS_IN_A_BOUND: u32 = 4;
 const LONGEST_FILE: Duration = Duration::from_hours(1);
 const LARGEST_FILE: Bytes = Bytes::mib(64);
 const LEAST_TIME: Duration = Duration::from_secs(1);
@@ -23,6 +26,8 @@ pub enum KeepBound {
 pub enum KeepBoundError {
     #[error("write a time or a size with its unit, as in 7d, 12h or 10GiB")]
     Malformed,
+    #[error("`m` could mean minutes, months or megabytes; write 30min, 180d or 500MB")]
+    Ambiguous,
     #[error("keep at least 1s or {LEAST_SIZE}")]
     TooSmall,
 }
@@ -35,9 +40,12 @@ impl FromStr for KeepBound {
         if !text.ends_with(char::is_alphabetic) {
             return Err(KeepBoundError::Malformed);
         }
-        // Both kinds of unit are read in either case, but `500M` means a size and `30m` a time.
-        let time = parse_duration(text).ok().filter(|_| !text.ends_with('M'));
-        match time.map(Self::Time).or_else(|| text.parse().ok().map(Self::Size)) {
+        // A wrong guess here would delete what the user meant to keep.
+        if text.trim_start_matches(|letter: char| !letter.is_alphabetic()).eq_ignore_ascii_case("m")
+        {
+            return Err(KeepBoundError::Ambiguous);
+        }
+        match parse_duration(text).map(Self::Time).ok().or(text.parse().ok().map(Self::Size)) {
             None => Err(KeepBoundError::Malformed),
             Some(Self::Time(time)) if time < LEAST_TIME => Err(KeepBoundError::TooSmall),
             Some(Self::Size(size)) if size < LEAST_SIZE => Err(KeepBoundError::TooSmall),
@@ -76,12 +84,12 @@ impl Retention {
         span >= self.longest_file() || size >= self.largest_file()
     }
 
-    pub(super) fn is_too_old(self, age: Duration) -> bool {
-        self.time.is_some_and(|time| age >= time)
+    /// `times` are those that [`age`] takes.
+    pub(super) fn is_too_old(self, times: &[FolderTime]) -> bool {
+        self.time.is_some_and(|bound| age(times, bound / GAPS_IN_A_BOUND) >= bound)
     }
 
-    /// Room for one more file is left free, so that the next write does not cross the bound.
     pub(super) fn is_too_large(self, total: Bytes) -> bool {
-        self.size.is_some_and(|size| total + self.largest_file() > size)
+        self.size.is_some_and(|size| total > size)
     }
 }

@@ -1,23 +1,24 @@
 //! Records to a folder without end: begins a new file now and then, and deletes the oldest.
 //!
-//! Age is counted in time recorded and never by the time of day, so that neither a clock that steps
-//! nor a week with the power off deletes the latest files.
+//! Each record is encoded in memory first, so that room is made for it before it is written.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::age::FolderTime;
 use super::folder_files::{HeldFolder, NumberedFile, OwnFile};
 use super::limits::MOST_MARKERS;
 use super::marker::{self, MarkerKind};
 use super::retention::Retention;
 use super::shedding::FittingWriter;
 use super::stamp::FileStamp;
+use super::writer::Writer;
 use crate::sample::{Machine, Omission, Record};
-use crate::units::{Bytes, Moment};
+use crate::units::{Bytes, Moment, narrow};
 
 /// A file with a single frame has no span, and yet the next one must sort after it.
 const LEAST_SPAN: Duration = Duration::from_millis(1);
@@ -26,14 +27,17 @@ const LEAST_SPAN: Duration = Duration::from_millis(1);
 /// for half a minute.
 const SYNC_EVERY: Duration = Duration::from_secs(5);
 
-/// The file that is being written.
+/// The file that is being written, and the writer that encodes its records.
 struct CurrentFile {
-    writer: FittingWriter<Arc<File>>,
-    file: Arc<File>,
-    stamp: FileStamp,
-    began: Moment,
-    synced: Moment,
+    writer: FittingWriter<Vec<u8>>,
+    file: GrowingFile,
+}
+
+struct GrowingFile {
+    handle: File,
+    start: FolderTime,
     size: Bytes,
+    synced: Instant,
 }
 
 pub struct RotatingWriter {
@@ -71,88 +75,102 @@ impl RotatingWriter {
         if is_frame && self.current_is_over() {
             self.finish()?;
         }
-        let (current, omission) = match self.current.take() {
-            Some(current) => current.with(record)?,
-            None if record.at().is_some() => self.begin_file_with(record)?,
-            None => return Ok(None),
-        };
-        self.current = Some(current);
-        self.delete_what_is_beyond_the_bound();
-        Ok(omission)
+        match self.current.take() {
+            Some(current) => self.write_to(current, record),
+            None if record.at().is_some() => self.begin_file_with(record),
+            None => Ok(None),
+        }
     }
 
     pub fn finish(&mut self) -> io::Result<()> {
-        let Some(current) = self.current.take() else { return Ok(()) };
-        current.writer.finish()?.sync_data()
+        let Some(CurrentFile { writer, mut file }) = self.current.take() else { return Ok(()) };
+        self.append(&mut file, &writer.finish()?)?;
+        file.handle.sync_data()
     }
 
     /// Writing on to a file that someone has deleted would record nothing.
     fn current_is_over(&self) -> bool {
-        let Some(current) = &self.current else { return false };
-        self.retention.fills_a_file(self.latest.since(current.began), current.size)
-            || current.file.metadata().is_ok_and(|about| about.nlink() == 0)
+        let Some(CurrentFile { file, .. }) = &self.current else { return false };
+        let span = self.recorded_so_far().saturating_sub(file.start.recorded);
+        self.retention.fills_a_file(span, file.size)
+            || file.handle.metadata().is_ok_and(|about| about.nlink() == 0)
     }
 
     fn recorded_so_far(&self) -> Duration {
         self.earlier_runs + self.latest.since(Moment::START)
     }
 
+    fn machine(&self) -> io::Result<Arc<Machine>> {
+        self.machine.clone().ok_or(io::ErrorKind::InvalidInput.into())
+    }
+
+    fn now(&self) -> io::Result<FolderTime> {
+        let calendar = self.machine()?.time_of(self.latest);
+        Ok(FolderTime { recorded: self.recorded_so_far(), calendar })
+    }
+
     /// A file that cannot take even this record is removed, so that a full disk collects no litter.
-    fn begin_file_with(&mut self, record: &Record) -> io::Result<(CurrentFile, Option<Omission>)> {
-        let machine = self.machine.clone().ok_or(io::ErrorKind::InvalidInput)?;
+    fn begin_file_with(&mut self, record: &Record) -> io::Result<Option<Omission>> {
+        let start = self.now()?;
         self.folder.take_again_if_gone()?;
         self.earlier = self.folder.own_files()?;
-        self.delete_what_is_beyond_the_bound();
-        let NumberedFile { name, file, new_file } =
-            self.folder.create_file(machine.time_of(self.latest))?;
-        let folder = self.folder.id().to_owned();
-        let stamp = FileStamp { folder, name, recorded_before: self.recorded_so_far() };
-        let mut file = Arc::new(file);
-        let mut writer = FittingWriter::new(Arc::clone(&file))?;
-        file.write_all(&stamp.encode()?)?;
-        writer.write(&Record::Machine(machine))?;
-        let (began, size) = (self.latest, Bytes::ZERO);
-        let empty = CurrentFile { writer, file, stamp, began, synced: began, size };
-        let begun = empty.with(record)?;
+        // On a full disk, even an empty file may have to wait for this.
+        self.make_room(start, Bytes::ZERO)?;
+        let NumberedFile { name, file: handle, new_file } =
+            self.folder.create_file(start.calendar)?;
+        let stamp = FileStamp {
+            folder: self.folder.id().to_owned(),
+            name,
+            recorded_before: start.recorded,
+            began: start.calendar,
+        };
+        let mut writer = FittingWriter::around(Writer::for_folder(Vec::new(), &stamp)?);
+        writer.write(&Record::Machine(self.machine()?))?;
+        let file = GrowingFile { handle, start, size: Bytes::ZERO, synced: Instant::now() };
+        let omission = self.write_to(CurrentFile { writer, file }, record)?;
         new_file.keep();
-        Ok(begun)
+        Ok(omission)
     }
 
-    fn delete_what_is_beyond_the_bound(&mut self) {
-        let mut total: Bytes = self.earlier.iter().map(|file| file.size).sum();
-        total += self.current.as_ref().map_or(Bytes::ZERO, |current| current.size);
-        let mut index = 0;
-        while let Some(oldest) = self.earlier.get(index)
-            && (self.retention.is_too_large(total) || self.retention.is_too_old(self.age_of(index)))
-        {
-            if self.folder.delete(oldest).is_ok() {
-                total = total - self.earlier.remove(index).size;
-            } else {
+    /// The file is the current one afterwards, unless this fails.
+    fn write_to(&mut self, mut to: CurrentFile, record: &Record) -> io::Result<Option<Omission>> {
+        let omission = to.writer.write(record)?;
+        self.append(&mut to.file, &std::mem::take(to.writer.output()))?;
+        self.current = Some(to);
+        Ok(omission)
+    }
+
+    fn append(&mut self, file: &mut GrowingFile, bytes: &[u8]) -> io::Result<()> {
+        file.size += Bytes(narrow(bytes.len()));
+        self.make_room(file.start, file.size)?;
+        file.handle.write_all(bytes)?;
+        if file.synced.elapsed() >= SYNC_EVERY {
+            file.handle.sync_data()?;
+            file.synced = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// Deletes what is too old, and what stands in the way of the current file reaching this size.
+    fn make_room(&mut self, current_start: FolderTime, current_size: Bytes) -> io::Result<()> {
+        if self.retention.is_too_large(current_size) {
+            return Err(io::Error::other("one frame takes more room than --keep allows"));
+        }
+        let starts = self.earlier.iter().map(|file| file.stamp.start());
+        let times: Vec<FolderTime> = starts.chain([current_start, self.now()?]).collect();
+        let mut total = current_size + self.earlier.iter().map(|file| file.size).sum();
+        let (mut kept, mut outcome) = (0, Ok(()));
+        for times_from_it in (0..self.earlier.len()).map(|index| &times[index..]) {
+            if !self.retention.is_too_large(total) && !self.retention.is_too_old(times_from_it) {
+                break;
+            }
+            match self.folder.delete(&self.earlier[kept]) {
+                Ok(()) => total = total - self.earlier.remove(kept).size,
                 // Its size still counts, so later files make way in its place.
-                index += 1;
+                Err(error) => (kept, outcome) = (kept + 1, Err(error)),
             }
         }
-    }
-
-    /// A file's last record is as old as the start of the file after it.
-    fn age_of(&self, index: usize) -> Duration {
-        let next = self.earlier.get(index + 1).map(|file| &file.stamp);
-        let next = next.or(self.current.as_ref().map(|current| &current.stamp));
-        next.map_or(Duration::ZERO, |next| {
-            self.recorded_so_far().saturating_sub(next.recorded_before)
-        })
-    }
-}
-
-impl CurrentFile {
-    fn with(mut self, record: &Record) -> io::Result<(Self, Option<Omission>)> {
-        let omission = self.writer.write(record)?;
-        self.size = Bytes(self.file.metadata()?.len());
-        if let Some(at) = record.at().filter(|at| at.since(self.synced) >= SYNC_EVERY) {
-            self.file.sync_data()?;
-            self.synced = at;
-        }
-        Ok((self, omission))
+        if self.retention.is_too_large(total) { outcome } else { Ok(()) }
     }
 }
 

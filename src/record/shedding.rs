@@ -31,7 +31,15 @@ pub struct FittingWriter<W: Write> {
 
 impl<W: Write> FittingWriter<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        Ok(Self { writer: Writer::new(out)?, has_skipped: false })
+        Writer::new(out).map(Self::around)
+    }
+
+    pub fn around(writer: Writer<W>) -> Self {
+        Self { writer, has_skipped: false }
+    }
+
+    pub fn output(&mut self) -> &mut W {
+        self.writer.output()
     }
 
     /// Returns what had to be left out, if anything.

@@ -7,8 +7,10 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::age::FolderTime;
 use crate::units::{nanos, narrow};
 
 const MAGIC: &[u8; 4] = &0x184D_2A5B_u32.to_le_bytes();
@@ -25,9 +27,16 @@ pub struct FileStamp {
     /// this never steps.
     #[serde(with = "nanos")]
     pub recorded_before: Duration,
+    /// The time of day at which it was begun.
+    #[serde(default)]
+    pub began: Timestamp,
 }
 
 impl FileStamp {
+    pub fn start(&self) -> FolderTime {
+        FolderTime { recorded: self.recorded_before, calendar: self.began }
+    }
+
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         let text = serde_json::to_vec(self)?;
         let length: u32 = narrow(text.len());

@@ -2,7 +2,8 @@
 //!
 //! Each run counts its moments from its own start, so the runs are placed by the time of day.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::limits::MOST_MARKERS_IN_A_FOLDER;
 use super::reader::RecordReader;
 use super::shift::TimeShift;
 use super::stamp::FileStamp;
-use crate::sample::{Machine, Record, Text};
+use crate::sample::{GpuId, GpuInfo, Machine, Record, Text};
 use crate::units::{Moment, counted};
 
 const SUFFIX: &str = ".rec.zst";
@@ -26,6 +27,8 @@ const LEAST_GAP: Duration = Duration::from_secs(1);
 /// The files of a folder, oldest first.
 pub struct FolderTimeline {
     pub files: Vec<FileLayout>,
+    /// This has every GPU of any file, as the newest of those files describes it.
+    pub gpus: BTreeMap<GpuId, Arc<GpuInfo>>,
     /// These say which files were left out, and why.
     pub notices: Vec<String>,
 }
@@ -69,17 +72,22 @@ impl FolderTimeline {
             format!("left out {} of the folder; {example}", counted(refusals.len(), "file"))
         }));
         put_in_order(&mut files);
+        // Someone may have copied a file to preserve it, and left the copy in the folder.
+        files.dedup_by(|later, earlier| later.stamp.is_some() && later.stamp == earlier.stamp);
         for later in 1..files.len() {
             let (before, after) = files.split_at_mut(later);
             after[0].place_after(&before[later - 1]);
         }
-        Ok(Self { files: files.into_iter().map(|file| file.layout).collect(), notices })
+        let described = files.iter().flat_map(|file| &file.first.machine.gpus);
+        let gpus = described.map(|gpu| (gpu.id, Arc::clone(gpu))).collect();
+        Ok(Self { files: files.into_iter().map(|file| file.layout).collect(), gpus, notices })
     }
 }
 
 /// The recorder's stamps give the order even if the clock was set back, but only within one folder.
 fn put_in_order(files: &mut [DatedFile]) {
-    files.sort_by_key(|file| file.first.machine.time_of(file.first.at));
+    // Of a file and its copy, the one that goes on for longer comes first.
+    files.sort_by_key(|file| (file.first.machine.time_of(file.first.at), Reverse(file.last.at)));
     let folders: BTreeSet<_> =
         files.iter().map(|file| Some(&file.stamp.as_ref()?.folder)).collect();
     if folders.len() == 1 {
@@ -123,7 +131,7 @@ impl DatedFile {
         let (end, start) = (&earlier.last, &self.first);
         let shift = earlier.layout.file.shift;
         let longest_step = end.machine.interval.saturating_mul(MOST_INTERVALS_BETWEEN_FILES);
-        let is_same_run = start.machine.started == end.machine.started && start.at >= end.at;
+        let is_same_run = continues_clock_of(&start.machine, &end.machine) && start.at >= end.at;
         let file = &mut self.layout.file;
         file.follows_gap = !is_same_run || start.at.since(end.at) > longest_step;
         file.shift = if is_same_run {
@@ -134,6 +142,12 @@ impl DatedFile {
             TimeShift { from: start.at, to: shift.moment(end.at) + gap }
         };
     }
+}
+
+/// The wall clock may have stepped between the two descriptions of one run.
+fn continues_clock_of(later: &Machine, earlier: &Machine) -> bool {
+    later.started == earlier.started
+        || later.earlier_clocks.iter().any(|clock| clock.started == earlier.started)
 }
 
 fn first_edge(layout: &FileLayout) -> Option<FileEdge> {

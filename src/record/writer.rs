@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use zstd::stream::write::Encoder;
 
+use super::index::FileIndex;
 use super::limits::FULL_CHUNK;
 use super::line::{self, Header};
-use super::marker::{Marker, MarkerKind};
+use super::marker::{FoundMarker, Marker, MarkerKind};
+use super::stamp::FileStamp;
 use crate::sample::Record;
 use crate::units::Moment;
 
@@ -63,9 +65,57 @@ fn compressed(text: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
+/// What a file of a folder ends with, so that a reader need not go through all of it.
+#[derive(Default)]
+struct FileTrailer {
+    index: FileIndex,
+    digest_count: u32,
+    /// These are the zstd frames of every chunk's digests, one after another.
+    digests: Vec<u8>,
+}
+
+/// Writes bytes and markers, and notes what the trailer needs of them if there is to be one.
+struct MarkedOutput<W> {
+    out: W,
+    position: u64,
+    trailer: Option<FileTrailer>,
+}
+
+impl<W: Write> MarkedOutput<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.position += bytes.len() as u64;
+        self.out.write_all(bytes)
+    }
+
+    fn mark(&mut self, marker: Marker, hidden: &[u8]) -> io::Result<()> {
+        match &mut self.trailer {
+            Some(trailer) if marker.kind == MarkerKind::DIGESTS => {
+                trailer.digest_count += marker.count;
+                trailer.digests.extend(hidden);
+            }
+            Some(trailer) => {
+                trailer.index.markers.push(FoundMarker { offset: self.position, marker });
+            }
+            None => {}
+        }
+        self.write(&marker.encode(hidden))
+    }
+
+    fn write_trailer(&mut self, at: Moment) -> io::Result<()> {
+        let Some(FileTrailer { mut index, digest_count, digests }) = self.trailer.take() else {
+            return Ok(());
+        };
+        let marker = Marker::new(MarkerKind::DIGESTS, digest_count, at);
+        index.markers.push(FoundMarker { offset: self.position, marker });
+        self.mark(marker, &digests)?;
+        index.offset = self.position;
+        self.mark(Marker::new(MarkerKind::INDEX, 0, at), &compressed(&serde_json::to_vec(&index)?)?)
+    }
+}
+
 /// Every record but a digest is in `out`, and can be read back, by the time that `write` returns.
 pub struct Writer<W: Write> {
-    out: W,
+    out: MarkedOutput<W>,
     /// The line that describes the machine, which opens every chunk.
     machine: Vec<u8>,
     chunk: Option<Chunk>,
@@ -77,9 +127,21 @@ pub struct Writer<W: Write> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(mut out: W) -> io::Result<Self> {
-        let marker = Marker::new(MarkerKind::HEADER, 0, Moment::START).encode(b"");
-        out.write_all(&[marker, compressed(&Header::line()?)?].concat())?;
+    pub fn new(out: W) -> io::Result<Self> {
+        Self::begin(MarkedOutput { out, position: 0, trailer: None })
+    }
+
+    /// A file of a folder has a stamp after its header, and an index at its end.
+    pub(super) fn for_folder(out: W, stamp: &FileStamp) -> io::Result<Self> {
+        let trailer = Some(FileTrailer::default());
+        let mut writer = Self::begin(MarkedOutput { out, position: 0, trailer })?;
+        writer.out.write(&stamp.encode()?)?;
+        Ok(writer)
+    }
+
+    fn begin(mut out: MarkedOutput<W>) -> io::Result<Self> {
+        out.mark(Marker::new(MarkerKind::HEADER, 0, Moment::START), b"")?;
+        out.write(&compressed(&Header::line()?)?)?;
         let latest = Moment::START;
         Ok(Self {
             out,
@@ -90,6 +152,10 @@ impl<W: Write> Writer<W> {
             latest,
             frames: 0,
         })
+    }
+
+    pub(super) fn output(&mut self) -> &mut W {
+        &mut self.out.out
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
@@ -127,8 +193,9 @@ impl<W: Write> Writer<W> {
             self.open_chunk()?;
         }
         self.close_chunk()?;
-        self.out.write_all(&Marker::new(MarkerKind::END, self.frames, self.latest).encode(b""))?;
-        Ok(self.out)
+        self.out.write_trailer(self.latest)?;
+        self.out.mark(Marker::new(MarkerKind::END, self.frames, self.latest), b"")?;
+        Ok(self.out.out)
     }
 
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
@@ -136,13 +203,12 @@ impl<W: Write> Writer<W> {
         chunk.text += line.len();
         chunk.encoder.write_all(line)?;
         chunk.encoder.flush()?;
-        self.out.write_all(&std::mem::take(chunk.encoder.get_mut()))
+        self.out.write(&std::mem::take(chunk.encoder.get_mut()))
     }
 
     fn open_chunk(&mut self) -> io::Result<()> {
         self.close_chunk()?;
-        self.out
-            .write_all(&Marker::new(MarkerKind::CHUNK, self.frames, self.latest).encode(b""))?;
+        self.out.mark(Marker::new(MarkerKind::CHUNK, self.frames, self.latest), b"")?;
         let (encoder, notes) = (encoder()?, BTreeMap::new());
         self.chunk = Some(Chunk { encoder, start: self.latest, frames: 0, text: 0, notes });
         self.append(&self.machine.clone())
@@ -150,12 +216,12 @@ impl<W: Write> Writer<W> {
 
     fn close_chunk(&mut self) -> io::Result<()> {
         let Some(chunk) = self.chunk.take() else { return Ok(()) };
-        let mut bytes = chunk.encoder.finish()?;
+        self.out.write(&chunk.encoder.finish()?)?;
         let digests = Some(std::mem::take(&mut self.digests)).filter(|digests| digests.count > 0);
         let digests = digests.map(|digests| (MarkerKind::DIGESTS, digests));
         for (kind, NoteLines { count, text }) in chunk.notes.into_iter().chain(digests) {
-            bytes.extend(Marker::new(kind, count, chunk.start).encode(&compressed(&text)?));
+            self.out.mark(Marker::new(kind, count, chunk.start), &compressed(&text)?)?;
         }
-        self.out.write_all(&bytes)
+        Ok(())
     }
 }

@@ -67,4 +67,7 @@ pub struct Mark {
     /// This is the first of the processes that exited, with the memory that they all held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<Process>,
+    /// This GPU of theirs was full until they exited, so they may have run out of memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_gpu: Option<GpuId>,
 }

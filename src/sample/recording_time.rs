@@ -34,16 +34,26 @@ pub struct NotARecordingTime;
 impl RecordingTime {
     /// A time is in the `local` zone, unless it ends in `Z` or `UTC`, or has a date and an offset.
     pub fn parse(text: &str, local: &TimeZone) -> Result<Self, NotARecordingTime> {
-        if let Ok(offset) = parse_duration(text) {
+        if let Ok(offset) = parse_duration(text)
+            && !may_be_meant_as_time_of_day(text.trim())
+        {
             return Ok(Self::Offset(offset));
         }
         WallTime::parse(&text.trim().to_uppercase(), local).map(Self::Wall).ok_or(NotARecordingTime)
     }
 }
 
+/// A bare number is seconds, but whoever writes `0300` or `3.30` is thinking of a clock.
+fn may_be_meant_as_time_of_day(text: &str) -> bool {
+    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let has_minutes = text.split_once('.').is_some_and(|(_, minutes)| minutes.len() == 2);
+    is_bare && (has_minutes || (text.len() == 4 && civil::Time::strptime("%H%M", text).is_ok()))
+}
+
 impl WallTime {
     fn parse(text: &str, local: &TimeZone) -> Option<Self> {
-        if let Ok(exact) = text.parse() {
+        // `date` and git put a space before the offset.
+        if let Ok(exact) = text.replace(" +", "+").replace(" -", "-").parse() {
             return Some(Self::Exact(exact));
         }
         let (text, zone) = match text.strip_suffix("UTC").or(text.strip_suffix('Z')) {
@@ -53,9 +63,14 @@ impl WallTime {
         if let Ok(date_and_time) = text.parse::<civil::DateTime>() {
             return zone.to_timestamp(date_and_time).ok().map(Self::Exact);
         }
-        let mut formats = ["%H:%M", "%H:%M:%S%.f"].into_iter();
+        let mut formats = ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I %p"].into_iter();
         let time = formats.find_map(|format| civil::Time::strptime(format, text).ok())?;
         Some(Self::OfDay(time, zone))
+    }
+
+    /// Whether it lies before a recording that runs from `start` to `end`, by more than rounding.
+    pub fn is_before(&self, start: Timestamp, end: Option<Timestamp>) -> bool {
+        start.duration_since(self.within(start, end)) >= ROUNDING
     }
 
     /// A time of day means its last occurrence between `start` and `end`. If it has none there, it

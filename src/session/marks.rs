@@ -69,7 +69,7 @@ impl MarkFinder {
 }
 
 fn bare_mark(at: Moment, kind: MarkKind, gpus: Vec<GpuId>) -> Mark {
-    Mark { at, kind, gpus, summary: None, process: None }
+    Mark { at, kind, gpus, summary: None, process: None, full_gpu: None }
 }
 
 fn exits(earlier: &Frame, later: &Frame) -> impl Iterator<Item = Mark> + use<> {
@@ -79,7 +79,7 @@ fn exits(earlier: &Frame, later: &Frame) -> impl Iterator<Item = Mark> + use<> {
         for process in gone(was, is).filter(|gone| earlier.loads.own_pid != Some(gone.pid)) {
             let mark = marks.entry(group_of(process));
             let mark = mark.or_insert_with(|| bare_mark(later.at, MarkKind::Exit, Vec::new()));
-            add_exit(mark, is.id, process);
+            add_exit(mark, was, process);
         }
     }
     marks.into_values()
@@ -103,9 +103,13 @@ fn group_of(process: &Process) -> ExitGroup {
     job.unwrap_or(ExitGroup::Process(process.pid))
 }
 
-fn add_exit(mark: &mut Mark, gpu: GpuId, process: &Process) {
-    if !mark.gpus.contains(&gpu) {
-        mark.gpus.push(gpu);
+/// `gpu` is the last frame that listed the process.
+fn add_exit(mark: &mut Mark, gpu: &GpuFrame, process: &Process) {
+    if !mark.gpus.contains(&gpu.id) {
+        mark.gpus.push(gpu.id);
+    }
+    if gpu.memory.is_ok_and(Memory::is_full) {
+        mark.full_gpu.get_or_insert(gpu.id);
     }
     match &mut mark.process {
         Some(first) => first.used = first.used.and_then(|held| Ok(held + process.used?)),

@@ -47,8 +47,10 @@ impl OverviewBuilder {
     pub fn start(session: &mut Session) -> Option<Self> {
         let Playhead { start, end, .. } = session.seekable()?.playhead();
         let span = HistoryPeriod { start, end: end.unwrap_or(start) };
-        let overview = Overview::new(session.model.machine.ids(), span);
-        let queue = session.source.archive().map(|archive| start_reader(session, archive, span));
+        let archive = session.source.archive();
+        let gpus = archive.as_ref().map_or(session.model.machine.ids(), |archive| archive.gpus());
+        let overview = Overview::new(gpus, span);
+        let queue = archive.map(|archive| start_reader(session, archive, span));
         if queue.is_none() {
             session.digester = Some(Digester::default());
         }

@@ -124,8 +124,8 @@ impl Session {
         self.recent.as_ref()
     }
 
-    pub fn recording_failure(&self) -> Option<RecordingError> {
-        self.recorder.as_ref()?.failure()
+    pub fn standing_recorder_news(&self) -> Option<RecorderNews> {
+        self.recorder.as_ref()?.standing_news()
     }
 
     pub fn take_recorder_news(&self) -> Option<RecorderNews> {

@@ -42,6 +42,8 @@ pub struct Playhead {
     pub is_at_event: bool,
     /// Whether the last move was to a time that lies after the end.
     pub has_overshot: bool,
+    /// Whether it was to a time before the start, which a folder may have deleted by now.
+    pub has_undershot: bool,
 }
 
 impl Playhead {

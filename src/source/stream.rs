@@ -8,7 +8,7 @@ use super::error::SourceError;
 use super::seekable::Seekable;
 use crate::collect::{Selection, SourceChoice};
 use crate::runtime::{Clock, Signal};
-use crate::sample::{Digest, Machine, Record, Source};
+use crate::sample::{Digest, GpuId, Machine, Record, Source};
 
 #[derive(Clone, Debug)]
 pub struct SourceOptions {
@@ -38,6 +38,8 @@ pub trait Origin: Send + Sync {
 
 /// A recording that can be read again, beside the source that is playing it.
 pub trait Archive: Origin {
+    /// The chosen GPUs of the whole recording. Some may be absent from a part of it.
+    fn gpus(&self) -> Vec<GpuId>;
     /// The digests that the recorder stored. This waits for the disk.
     fn digests(&self) -> Box<dyn Iterator<Item = Digest> + '_>;
 }

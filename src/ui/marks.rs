@@ -20,7 +20,9 @@ pub fn sentence(mark: &Mark) -> String {
         (Some(summary), _) => summary.to_string(),
         (None, Some(process)) => {
             let freed = process.used.map(|used| format!(", freeing {used}")).unwrap_or_default();
-            format!("{} exited from {gpus}{freed}.", name_of(process))
+            let full =
+                mark.full_gpu.map(|gpu| format!(" while {gpu} was full")).unwrap_or_default();
+            format!("{} exited from {gpus}{full}{freed}.", name_of(process))
         }
         (None, None) if mark.kind == MarkKind::Full => format!("{gpus} is full."),
         (None, None) => format!("{gpus}: {}.", mark.kind),

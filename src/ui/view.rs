@@ -27,7 +27,8 @@ pub struct Status {
     pub zone: LocalZone,
     /// Why the demo is shown in place of this machine.
     pub banner: Option<String>,
-    pub recording_failure: Option<String>,
+    /// This says that the recording has stopped or is paused, and why.
+    pub recording_banner: Option<String>,
     pub progress: Option<Progress>,
     pub replay: Option<ReplayStatus>,
     /// The named loads of the config file.

@@ -80,8 +80,9 @@ fn nanos_per_unit(unit: &str) -> Option<u64> {
         "ms" | "msec" => Some(1_000_000),
         "" | "s" | "sec" | "secs" | "second" | "seconds" => Some(SECOND),
         "m" | "min" | "mins" | "minute" | "minutes" => Some(60 * SECOND),
-        "h" | "hr" | "hour" | "hours" => Some(3600 * SECOND),
+        "h" | "hr" | "hrs" | "hour" | "hours" => Some(3600 * SECOND),
         "d" | "day" | "days" => Some(86_400 * SECOND),
+        "w" | "week" | "weeks" => Some(7 * 86_400 * SECOND),
         _ => None,
     }
 }

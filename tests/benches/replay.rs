@@ -1,5 +1,6 @@
 //! A day of eight busy GPUs at 1 s: its size, and the time and memory that replaying it takes.
-//! Then a week of such days in a folder: the time and memory that opening it with its overview takes.
+//! Then a week of the same in a folder, as the flight recorder leaves it: the time and memory that
+//! opening it with its overview takes, with none of it in the page cache.
 //!
 //! `REPLAY_DAY_SECONDS` shortens the day, to try the benchmark itself.
 
@@ -12,22 +13,26 @@ mod player;
 mod synthetic;
 
 use std::error::Error;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use digested::{DigestingWriter, with_overview};
+use digested::{DigestingWriter, RunDigester, with_overview};
 use gpulinktop::model::{HistoryPeriod, Series};
-use gpulinktop::sample::GpuId;
+use gpulinktop::record::{Retention, RotatingWriter};
+use gpulinktop::sample::{Frame, GpuId};
 use gpulinktop::session::Options;
 use gpulinktop::source::Move;
 use gpulinktop::units::Bytes;
 use player::{playhead, step};
+use rustix::fs::{Advice, fadvise};
 use synthetic::{Synthetic, at};
 
-const DAYS_IN_A_WEEK: u32 = 7;
+const DAYS_IN_A_WEEK: u64 = 7;
+/// Every job ends after this many seconds and another starts, which gives the overview its marks.
+const JOB_SECONDS: u64 = 600;
 
 fn seconds_in_a_day() -> u64 {
     std::env::var("REPLAY_DAY_SECONDS").ok().and_then(|text| text.parse().ok()).unwrap_or(86_400)
@@ -51,8 +56,42 @@ fn record(path: &Path, day: u64) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+fn replace_jobs(frame: &mut Frame) {
+    for gpu in &mut frame.gpus {
+        gpu.processes.iter_mut().flatten().for_each(|process| process.pid += 100);
+    }
+}
+
+/// The last file is left unfinished, as it is while the recorder runs.
+fn record_week(folder: &Path, week: u64) -> Result<(), Box<dyn Error>> {
+    let (mut source, mut digester) = (Synthetic::new(8, 18), RunDigester::default());
+    let mut writer = RotatingWriter::open(folder, Retention::default())?;
+    writer.write(&source.machine())?;
+    for second in 1..=week {
+        let change = if second % JOB_SECONDS == 0 { replace_jobs } else { |_: &mut Frame| {} };
+        let records = source.second(change);
+        for record in records.iter().chain(&digester.observe(&source.model)) {
+            writer.write(record)?;
+        }
+    }
+    Ok(())
+}
+
+/// Nobody has read the recorder's files when an operator opens them.
+fn drop_from_page_cache(folder: &Path) -> Result<(), Box<dyn Error>> {
+    let mut size = Bytes::ZERO;
+    for entry in fs::read_dir(folder)? {
+        let file = File::open(entry?.path())?;
+        file.sync_data()?;
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+        size += Bytes(file.metadata()?.len());
+    }
+    println!("week: size on disk {size}");
+    Ok(())
+}
+
 fn peak_resident() -> Option<Bytes> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let status = fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     line.trim().trim_end_matches(" kB").parse().ok().map(Bytes::kib)
 }
@@ -97,25 +136,30 @@ fn replay(path: &Path, day: u64) -> Result<bool, Box<dyn Error>> {
         & report("peak resident", resident.in_mib(), 100.0, "MiB"))
 }
 
-fn open_week(folder: &Path, day: u64) -> Result<bool, Box<dyn Error>> {
+fn open_week(folder: &Path, week: u64) -> Result<bool, Box<dyn Error>> {
+    drop_from_page_cache(folder)?;
     let started = Instant::now();
     let (mut player, mut built) = with_overview(folder, &Options::default());
     assert!(step(&mut player));
     let open = milliseconds_since(started);
 
-    let end = playhead(&player).end.ok_or("the folder has no end")?;
-    assert_eq!(end, at(day * u64::from(DAYS_IN_A_WEEK)));
-    let last_day = HistoryPeriod { start: end - Duration::from_secs(day), end };
+    assert_eq!(playhead(&player).end, Some(at(week)));
+    let last_minute = HistoryPeriod { start: at(week - 60), end: at(week) };
     let series = Series::all_of(GpuId(7)).next().ok_or("a GPU has no series")?;
-    assert!(built.overview().history.summary(GpuId(7), series, last_day).is_some());
+    assert!(built.overview().history.summary(GpuId(7), series, last_minute).is_some());
+    assert!(built.overview().marks().len() as u64 >= week / JOB_SECONDS);
 
-    let started = Instant::now();
-    player.seek(Move::Jump(end));
-    built.pump(&mut player)?;
-    let seek = milliseconds_since(started);
+    let (mut random, mut seek) = (fastrand::Rng::with_seed(1), 0.0_f64);
+    for target in (0..20).map(|_| random.u64(1..week)).chain([week]).map(at) {
+        let started = Instant::now();
+        player.seek(Move::Jump(target));
+        built.pump(&mut player)?;
+        seek = seek.max(milliseconds_since(started));
+        assert_eq!(player.model.now(), target);
+    }
     let resident = peak_resident().ok_or("no VmHWM in /proc/self/status")?;
     Ok(report("week: open with its overview", open, 2000.0, "ms")
-        & report("week: a seek with its past", seek, 200.0, "ms")
+        & report("week: slowest seek with its past", seek, 200.0, "ms")
         & report("week: peak resident", resident.in_mib(), 100.0, "MiB"))
 }
 
@@ -124,23 +168,19 @@ fn replay_in_a_process(path: &Path) -> Result<bool, Box<dyn Error>> {
     Ok(Command::new(std::env::current_exe()?).env("REPLAY_PATH", path).status()?.success())
 }
 
-/// Making seven days would take seven times as long, so the week is seven copies of one day. Each
-/// reads as a run of its own, and costs a little more to open than a day of one long run does.
 fn make_and_replay(day: u64) -> Result<bool, Box<dyn Error>> {
-    let folder = tempfile::tempdir()?;
-    let first_day = folder.path().join("day-1.rec.zst");
-    record(&first_day, day)?;
-    let is_day_met = replay_in_a_process(&first_day)?;
-    for number in 2..=DAYS_IN_A_WEEK {
-        std::fs::copy(&first_day, folder.path().join(format!("day-{number}.rec.zst")))?;
-    }
-    Ok(replay_in_a_process(folder.path())? && is_day_met)
+    let scratch = tempfile::tempdir()?;
+    let (file, folder) = (scratch.path().join("day.rec.zst"), scratch.path().join("week"));
+    record(&file, day)?;
+    let is_day_met = replay_in_a_process(&file)?;
+    record_week(&folder, day * DAYS_IN_A_WEEK)?;
+    Ok(replay_in_a_process(&folder)? && is_day_met)
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let day = seconds_in_a_day();
     let met = match std::env::var_os("REPLAY_PATH").as_deref().map(Path::new) {
-        Some(folder) if folder.is_dir() => open_week(folder, day)?,
+        Some(folder) if folder.is_dir() => open_week(folder, day * DAYS_IN_A_WEEK)?,
         Some(file) => replay(file, day)?,
         None => make_and_replay(day)?,
     };

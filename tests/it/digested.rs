@@ -8,41 +8,49 @@ use gpulinktop::doctor::FindingLog;
 use gpulinktop::model::Model;
 use gpulinktop::record::Writer;
 use gpulinktop::runtime::{Clock, RealClock, Signal};
-use gpulinktop::sample::{Digest, Record};
+use gpulinktop::sample::Record;
 use gpulinktop::session::{Digester, Options, OverviewBuilder, Session};
 use gpulinktop::source::{Replay, ReplayInput};
 use gpulinktop::units::Moment;
 
-pub struct DigestingWriter<W: Write> {
-    writer: Writer<W>,
+/// Makes the digests that a session gives its recorder.
+#[derive(Default)]
+pub struct RunDigester {
     findings: FindingLog,
     digester: Digester,
+}
+
+impl RunDigester {
+    /// This must follow every frame.
+    pub fn observe(&mut self, model: &Model) -> Option<Record> {
+        self.findings.observe(model);
+        self.digester.observe(model, &self.findings).map(|digest| Record::Digest(digest.into()))
+    }
+}
+
+pub struct DigestingWriter<W: Write> {
+    writer: Writer<W>,
+    digests: RunDigester,
 }
 
 impl<W: Write> DigestingWriter<W> {
     pub fn new(out: W, model: &Model) -> Self {
         let mut writer = Writer::new(out).expect("room for the header");
         writer.write(&Record::Machine(Arc::clone(&model.machine))).expect("room for the machine");
-        Self { writer, findings: FindingLog::default(), digester: Digester::default() }
+        Self { writer, digests: RunDigester::default() }
     }
 
     /// Writes one frame and what came with it, which `model` has taken in already.
     pub fn write(&mut self, records: &[Record], model: &Model) {
-        records.iter().try_for_each(|record| self.writer.write(record)).expect("room for a frame");
-        self.findings.observe(model);
-        let digest = self.digester.observe(model, &self.findings);
-        self.write_digest(digest);
-    }
-
-    fn write_digest(&mut self, digest: Option<Digest>) {
-        if let Some(digest) = digest {
-            self.writer.write(&Record::Digest(digest.into())).expect("room for a digest");
+        for record in records.iter().chain(&self.digests.observe(model)) {
+            self.writer.write(record).expect("room for a record");
         }
     }
 
     pub fn finish(mut self, model: &Model) -> W {
-        let digest = self.digester.close(model);
-        self.write_digest(digest);
+        if let Some(digest) = self.digests.digester.close(model) {
+            self.writer.write(&Record::Digest(digest.into())).expect("room for a digest");
+        }
         self.writer.finish().expect("room for the end")
     }
 }

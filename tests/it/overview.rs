@@ -211,6 +211,19 @@ fn a_folder_is_sought_by_time_of_day_and_playing_skips_its_gaps() {
 }
 
 #[test]
+fn a_clock_that_steps_just_before_a_new_file_leaves_no_gap() {
+    let (folder, mut records) = (tempdir().unwrap(), Synthetic::new(2, 1).run(20));
+    write_part(&folder, "a", 0, 1..=10);
+    records.retain(|record| record.at().is_none_or(|time| time > at(10)));
+    if let Record::Machine(machine) = &mut records[0] {
+        let stepped = machine.started + Duration::from_hours(1);
+        Arc::make_mut(machine).step_clock(at(10), stepped);
+    }
+    fs::write(folder.path().join("b.rec.zst"), encoded(&records)).unwrap();
+    assert_eq!(playhead(&replay(folder.path(), &Options::default()).unwrap()).end, Some(at(20)));
+}
+
+#[test]
 fn a_file_that_vanishes_during_a_replay_leaves_a_gap() {
     let folder = two_runs();
     let mut session = replay(folder.path(), &Options::default()).unwrap();
@@ -250,11 +263,22 @@ fn resolved(text: &str, has_end: bool) -> String {
 
 #[test]
 fn a_time_is_local_unless_it_says_otherwise_and_means_the_last_night() {
-    for text in ["3:00", "03:00:00", "01:00 utc", "01:00Z", "2026-12-25 03:00"] {
+    for text in [
+        "3:00",
+        "3am",
+        "3:00 AM",
+        "2026-12-25 02:00:00 +0100",
+        "03:00:00",
+        "01:00 utc",
+        "01:00Z",
+        "2026-12-25 03:00",
+    ] {
         assert_eq!(resolved(text, true), "2026-12-25T01:00:00Z", "{text}");
     }
     assert_eq!(resolved("2026-12-25T03:00:00-01:00", true), "2026-12-25T04:00:00Z");
     assert_eq!(resolved("23:00", true), "2026-12-24T21:00:00Z");
     assert_eq!(resolved("20:00", false), "2026-12-23T18:00:00Z");
-    assert_eq!(resolved("25:00", true), "no time");
+    for text in ["25:00", "0300", "3.30"] {
+        assert!(RecordingTime::parse(text, &TimeZone::UTC).is_err(), "{text}");
+    }
 }

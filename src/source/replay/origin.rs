@@ -9,7 +9,7 @@ use super::player::Survey;
 use super::source::ReplaySource;
 use crate::record::{Cursor, ReadError, Recording};
 use crate::runtime::{Clock, Signal};
-use crate::sample::{Digest, Source};
+use crate::sample::{Digest, GpuId, Machine, Source};
 use crate::source::error::SourceError;
 use crate::source::stream::{Archive, Origin, RecordSource, SourceOptions};
 
@@ -65,6 +65,7 @@ impl Origin for Replay {
 /// A file or a folder whose markers have been found already.
 struct OpenRecording {
     recording: Arc<Recording>,
+    gpus: Vec<GpuId>,
     name: String,
     clock: Arc<dyn Clock>,
 }
@@ -85,6 +86,10 @@ impl Origin for OpenRecording {
 }
 
 impl Archive for OpenRecording {
+    fn gpus(&self) -> Vec<GpuId> {
+        self.gpus.clone()
+    }
+
     fn digests(&self) -> Box<dyn Iterator<Item = Digest> + '_> {
         Box::new(self.recording.digests())
     }
@@ -100,9 +105,15 @@ fn start_source(
     let survey = cursor
         .and_then(Survey::of)
         .map_err(|cause| SourceError::Replay { name: name.to_owned(), cause })?;
-    let gpus = options.gpus.among(&survey.machine).map_err(SourceError::Selection)?;
-    let archive = survey.cursor.recording().cloned().map(|recording| -> Arc<dyn Archive> {
-        Arc::new(OpenRecording { recording, name: name.to_owned(), clock: Arc::clone(clock) })
+    let recording = survey.cursor.recording().cloned();
+    let machine = match &recording {
+        Some(recording) => recording.with_every_gpu(&survey.machine),
+        None => Machine::clone(&survey.machine),
+    };
+    let gpus = options.gpus.among(&machine).map_err(SourceError::Selection)?;
+    let archive = recording.map(|recording| -> Arc<dyn Archive> {
+        let (gpus, name, clock) = (gpus.clone(), name.to_owned(), Arc::clone(clock));
+        Arc::new(OpenRecording { recording, gpus, name, clock })
     });
     let source =
         ReplaySource::start(survey, GpuFilter::new(gpus), archive, Arc::clone(clock), wake)?;

@@ -37,6 +37,7 @@ impl Survey {
             can_go_back,
             is_at_event: false,
             has_overshot: false,
+            has_undershot: false,
         };
         Ok(Self {
             cursor,
@@ -139,7 +140,12 @@ impl Player {
 
     fn carry_out(&mut self, step: Move) {
         let Playhead { start, position, end, .. } = self.playhead;
-        (self.playhead.is_at_event, self.playhead.has_overshot) = (false, false);
+        self.playhead = Playhead {
+            is_at_event: false,
+            has_overshot: false,
+            has_undershot: false,
+            ..self.playhead
+        };
         match step {
             Move::Step => self.step(),
             Move::StepBack => {
@@ -178,6 +184,13 @@ impl Player {
             self.go_to(target - short);
         }
         self.playhead.has_overshot = self.playhead.end.is_some_and(|end| target - short > end);
+        self.playhead.has_undershot = target <= self.playhead.start && self.is_before_start(time);
+    }
+
+    fn is_before_start(&self, time: &RecordingTime) -> bool {
+        let (Playhead { start, end, .. }, machine) = (self.playhead, &self.first_machine);
+        let RecordingTime::Wall(time) = time else { return false };
+        time.is_before(machine.time_of(start), end.map(|end| machine.time_of(end)))
     }
 
     fn moment_of(&mut self, time: &RecordingTime) -> Moment {

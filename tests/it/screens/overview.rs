@@ -1,17 +1,22 @@
 //! The overview that a replay opens on, and the keys that lead from it to a moment.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use gpulinktop::record::RecordTarget;
+use gpulinktop::record::{RecordTarget, Retention};
 use gpulinktop::sample::{Digest, GpuId, Keyword, Mark, MarkKind, MeanAndPeak, Record};
 use gpulinktop::session::Options;
+use gpulinktop::source::Move;
 use gpulinktop::units::Moment;
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, prop_oneof};
 use proptest::sample::select;
 
 use super::desk::{Desk, Setup};
+use crate::digested::with_overview;
 use crate::property::check;
 use crate::recordings::{encoded, file_of};
 use crate::synthetic::{Synthetic, at};
@@ -69,7 +74,7 @@ fn five_keys_from_opening_show_who_grew_who_was_killed_and_their_jobs() {
     desk.shows("1 full").shows("2 exits").lacks("still reading");
     desk.keys("→→→").wait(A_MOMENT).shows("gpu2 is full").shows("paused");
     let screen = desk.screen();
-    for words in [["exited", "5000", "user1", "777"], ["grew", "6000", "user2", "888"]] {
+    for words in [["exited, OOM?", "5000", "user1", "777"], ["grew", "6000", "user2", "888"]] {
         let is_listed = screen.lines().any(|line| words.iter().all(|word| line.contains(word)));
         assert!(is_listed, "{words:?} is not on screen:\n{screen}");
     }
@@ -77,9 +82,47 @@ fn five_keys_from_opening_show_who_grew_who_was_killed_and_their_jobs() {
     insta::assert_snapshot!("out_of_memory_large", desk.resize(120, 35).screen());
 
     desk.keys("\n").lacks("Marks").shows("▸gpu2");
-    desk.keys(")").wait(A_MOMENT).shows("PID 6000 (user2, slurm 888) exited from gpu2");
+    desk.keys(")").wait(A_MOMENT).shows("PID 6000 (user2, slurm 888) exited from gpu2, freeing");
     desk.keys(")").shows("There is no later mark.");
     desk.keys("((").wait(A_MOMENT).shows("gpu2 is full").keys("o").shows("Marks");
+}
+
+#[test]
+fn a_folder_shows_a_gpu_that_only_its_later_files_have() {
+    let folder = tempfile::tempdir().unwrap();
+    for (hour, gpus) in [(0, 1), (1, 2), (2, 1)] {
+        let mut source = Synthetic::new(gpus, 1);
+        Arc::make_mut(&mut source.model.machine).started += Duration::from_hours(hour);
+        fs::write(folder.path().join(format!("{hour}.rec.zst")), encoded(&source.run(9))).unwrap();
+    }
+    let mut desk = Desk::at("h100-vm");
+    desk.replay(folder.path()).wait(A_MOMENT).lacks("gpu1");
+    desk.keys("g01:00:05\n").wait(A_MOMENT).shows("gpu1").keys("↓").shows("▸gpu1");
+    desk.keys("g02:00:05\n").wait(A_MOMENT).lacks("gpu1").keys("123456").lacks("gpu1");
+
+    let only_it = Options { gpus: "1".parse().unwrap(), ..Options::default() };
+    let (mut session, built) = with_overview(folder.path(), &only_it);
+    assert!(built.overview().history.series_of(GpuId(1)).next().is_some());
+    session.seek(Move::Jump(at(3605)));
+    assert!(session.model.gpu(GpuId(1)).unwrap().traffic.host.is_ok());
+}
+
+#[test]
+fn the_banner_tells_a_folder_that_is_paused_from_a_recording_that_has_stopped() {
+    let parent = tempfile::tempdir().unwrap();
+    let mut record = RecordTarget::at(parent.path().join("night/"));
+    record.retention = Retention::of(&["16s".parse().unwrap()]);
+    let options = Options { record: Some(record), ..Options::default() };
+    let mut desk = Desk::with("h100-vm", Setup { options, ..Setup::default() });
+    // The recorder may make the folder again at any moment, so this is tried until it holds.
+    for attempt in 0.. {
+        _ = fs::rename(parent.path().join("night"), parent.path().join(format!("{attempt}")));
+        if fs::write(parent.path().join("night"), "in the way").is_ok() {
+            break;
+        }
+    }
+    while !desk.wait(0.5).screen().contains("Recording ") {}
+    desk.shows("Recording paused").lacks("stopped");
 }
 
 #[test]
@@ -91,6 +134,7 @@ fn a_typed_time_is_gone_to_and_a_wrong_one_can_be_corrected() {
     assert_eq!(desk.model().now(), at(300));
     desk.keys("g1:\n").shows("That is not a time").shows("Go to 1:");
     desk.keys("00\n").wait(A_MOMENT).shows("The recording ends before that time.");
+    desk.keys("g2025-12-31 12:00\n").wait(A_MOMENT).shows("The recording starts after that time.");
     desk.keys("g90s\n").wait(A_MOMENT);
     assert_eq!(desk.model().now(), at(91));
     desk.shows("7 min from").keys("+").shows("100 s from").keys("s").shows(" PCIe in + out");
@@ -106,6 +150,7 @@ fn absurd_digest() -> impl Strategy<Value = Record> {
         gpus,
         summary: (kind == MarkKind::Fault).then(|| "\u{1b}[2J日本語\n".into()),
         process: None,
+        full_gpu: None,
     });
     let started =
         select(&[jiff::Timestamp::MIN, jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::MAX]);

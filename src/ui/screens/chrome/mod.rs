@@ -33,8 +33,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) -> Rect {
 }
 
 fn draw_banners(canvas: &mut Canvas<'_>, area: &mut Rect, status: &Status) {
-    let stopped = status.recording_failure.as_ref().map(|why| format!("Recording stopped: {why}"));
-    for text in status.banner.iter().chain(&stopped) {
+    for text in status.banner.iter().chain(&status.recording_banner) {
         let page = indented(text, area.width, Role::Warning.bold());
         page.draw(canvas, area.cut_top(page.height().min(MOST_BANNER_ROWS)));
     }

@@ -22,6 +22,8 @@ enum ProcessFate {
     /// It has gained this much in the last two minutes or so.
     Grew(Bytes),
     Exited,
+    /// It exited from a full GPU. The driver never says why a process has gone.
+    LikelyOutOfMemory,
 }
 
 struct ProcessAtCursor<'a> {
@@ -50,7 +52,8 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, timeline: OverviewTimeline<'_>
 
 fn exited(mark: &Mark) -> Option<ProcessAtCursor<'_>> {
     let process = mark.process.as_ref()?;
-    Some(ProcessAtCursor { process, gpus: mark.gpus.clone(), fate: ProcessFate::Exited })
+    let fate = mark.full_gpu.map_or(ProcessFate::Exited, |_| ProcessFate::LikelyOutOfMemory);
+    Some(ProcessAtCursor { process, gpus: mark.gpus.clone(), fate })
 }
 
 fn living_on(gpu: &Gpu) -> impl Iterator<Item = ProcessAtCursor<'_>> {
@@ -82,6 +85,7 @@ fn columns<'a>(rows: &[ProcessAtCursor<'a>]) -> Vec<FateColumn<'a>> {
 
 fn fate_in_words(row: &ProcessAtCursor<'_>) -> Phrase {
     match row.fate {
+        ProcessFate::LikelyOutOfMemory => phrase("exited, OOM?", Role::Warning.bold()),
         ProcessFate::Exited => phrase("exited", Role::Text.bold()),
         ProcessFate::Grew(gain) => phrase(format!("grew {gain}"), Role::Warning.bold()),
         ProcessFate::Stayed => phrase("running", Role::Muted),
