@@ -98,7 +98,8 @@ impl TrialBatch<'_, '_> {
 
     fn place_of(&self, result: &Measurement) -> Option<ResultPlace> {
         self.trials.iter().enumerate().find_map(|(trial, measured)| {
-            let flow = measured.results.iter().position(|own| std::ptr::eq(&**own, result))?;
+            let flow =
+                measured.results.iter().position(|own| std::ptr::eq(own.as_ref(), result))?;
             Some(ResultPlace { trial, flow })
         })
     }

@@ -9,7 +9,7 @@ use super::setup::Setup;
 use crate::record::RecorderNews;
 use crate::runtime::Interrupt;
 use crate::session::{Options, Session, SessionError};
-use crate::source::{Move, Seekable};
+use crate::source::{Move, MoveOutcome, Seekable};
 use crate::units::rough_duration;
 
 /// What a command gathered, and how its session ended.
@@ -45,12 +45,14 @@ fn go_to_start(session: &mut Session, setup: &Setup) -> Result<()> {
     let Some(from) = setup.from.clone() else { return Ok(()) };
     session.seek(Move::UpToTime(from));
     match session.seekable().map(Seekable::playhead) {
-        Some(playhead) if playhead.has_overshot => Err(bad_input(format!(
-            "no interval of the recording lies after --from; it is {} long, and ends at {:.0}",
-            rough_duration(playhead.position.since(playhead.start)),
-            session.model.machine.time_of(playhead.position)
-        ))),
-        Some(playhead) if playhead.has_undershot => {
+        Some(playhead) if playhead.last_move == MoveOutcome::AfterTheEnd => {
+            Err(bad_input(format!(
+                "no interval of the recording lies after --from; it is {} long, and ends at {:.0}",
+                rough_duration(playhead.position.since(playhead.start)),
+                session.model.machine.time_of(playhead.position)
+            )))
+        }
+        Some(playhead) if playhead.last_move == MoveOutcome::BeforeTheStart => {
             let start = session.model.machine.time_of(playhead.start);
             say(&format!("the recording starts only at {start:.0}, which is after --from"));
             Ok(())

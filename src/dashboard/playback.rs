@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Model, Overview};
 use crate::sample::{Event, EventKind, Keyword, RecordingTime};
 use crate::session::{Options, Session};
-use crate::source::{Move, Playhead, Seekable};
+use crate::source::{Move, MoveOutcome, Playhead, Seekable};
 use crate::ui::{App, Playback, ReplayStatus, Tone};
 use crate::units::Moment;
 
@@ -66,10 +66,10 @@ impl Pacer {
         match self.awaited.take() {
             Some(Move::ToNextEvent) => self.announce_event(&session.model, playhead, app),
             Some(Move::To(moment)) => app.announce_marks(overview.marks_at(moment)),
-            Some(Move::ToTime(_)) if playhead.has_overshot => {
+            Some(Move::ToTime(_)) if playhead.last_move == MoveOutcome::AfterTheEnd => {
                 app.notify(Tone::Trouble, "The recording ends before that time.");
             }
-            Some(Move::ToTime(_)) if playhead.has_undershot => {
+            Some(Move::ToTime(_)) if playhead.last_move == MoveOutcome::BeforeTheStart => {
                 app.notify(Tone::Trouble, "The recording starts after that time.");
             }
             _ => {}
@@ -81,7 +81,7 @@ impl Pacer {
     }
 
     fn announce_event(&mut self, model: &Model, playhead: Playhead, app: &mut App) {
-        if playhead.is_at_event {
+        if playhead.last_move == MoveOutcome::AtEvent {
             self.is_paused = true;
             app.notify(Tone::Plain, &events_at(model, playhead.position));
         } else {
@@ -104,8 +104,8 @@ impl Pacer {
     ) {
         self.played_until = now;
         let step = match playback {
-            Playback::Faster => return self.speed = (self.speed * 2.0).min(FASTEST),
-            Playback::Slower => return self.speed = (self.speed / 2.0).max(SLOWEST),
+            Playback::Faster => return self.multiply_speed(2.0),
+            Playback::Slower => return self.multiply_speed(0.5),
             Playback::Step => Move::Step,
             Playback::StepBack => Move::StepBack,
             Playback::Forward(time) => Move::Forward(time),
@@ -136,6 +136,10 @@ impl Pacer {
             matches!(step, Move::Step | Move::StepBack | Move::To(_) | Move::ToTime(_));
         self.awaited = Some(step.clone());
         recording.request(step);
+    }
+
+    fn multiply_speed(&mut self, factor: f64) {
+        self.speed = (self.speed * factor).clamp(SLOWEST, FASTEST);
     }
 
     /// A key that comes while the last move is still under way counts from where that one leads.

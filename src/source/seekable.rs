@@ -29,6 +29,16 @@ pub enum Move {
     ToNextEvent,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MoveOutcome {
+    Arrived,
+    /// It was to the next event, and found one.
+    AtEvent,
+    /// It was to a time before the start, which a folder may have deleted by now.
+    BeforeTheStart,
+    AfterTheEnd,
+}
+
 /// Where a recording stands, as of the records that have been delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Playhead {
@@ -38,12 +48,7 @@ pub struct Playhead {
     /// The time of the last record. A pipe's is not known until it has been read.
     pub end: Option<Moment>,
     pub can_go_back: bool,
-    /// Whether the last move was to the next event, and found one.
-    pub is_at_event: bool,
-    /// Whether the last move was to a time that lies after the end.
-    pub has_overshot: bool,
-    /// Whether it was to a time before the start, which a folder may have deleted by now.
-    pub has_undershot: bool,
+    pub last_move: MoveOutcome,
 }
 
 impl Playhead {

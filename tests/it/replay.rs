@@ -10,7 +10,7 @@ use gpulinktop::sample::{
     Event, EventKind, GpuId, GpuStatus, Keyword, Missing, Record, Source, Xid,
 };
 use gpulinktop::session::Options;
-use gpulinktop::source::Move;
+use gpulinktop::source::{Move, MoveOutcome};
 
 use crate::player::{playhead, replay, step};
 use crate::recordings::{encoded, file_of, open};
@@ -89,12 +89,12 @@ fn the_next_event_is_found_across_quiet_stretches_and_in_an_unfinished_chunk() {
         let mut player = replay(file.path(), &only(gpus)).unwrap();
         for (before, second) in expected.into_iter().enumerate() {
             player.seek(Move::ToNextEvent);
-            assert!(playhead(&player).is_at_event);
+            assert_eq!(playhead(&player).last_move, MoveOutcome::AtEvent);
             assert_eq!(playhead(&player).position, at(second));
             assert_eq!(events(&player.model).len(), before + 1);
         }
         player.seek(Move::ToNextEvent);
-        assert!(!playhead(&player).is_at_event);
+        assert_eq!(playhead(&player).last_move, MoveOutcome::Arrived);
     }
 }
 

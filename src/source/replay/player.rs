@@ -7,7 +7,7 @@ use super::filter::GpuFilter;
 use super::queue::{PlayerCommand, PlayerMessage, PlayerQueues};
 use crate::record::{Cursor, ReadError};
 use crate::sample::{Machine, Record, RecordingTime};
-use crate::source::seekable::{Move, Playhead};
+use crate::source::seekable::{Move, MoveOutcome, Playhead};
 use crate::units::Moment;
 
 /// A way forward that is no longer than this is played through, which keeps the charts' history.
@@ -30,15 +30,8 @@ impl Survey {
         let machine = machine.ok_or(ReadError::NoRecords)?;
         let start = extent.map_or(Moment::START, Extent::start);
         let end = extent.map(|extent| extent.last_record);
-        let playhead = Playhead {
-            start,
-            position: start,
-            end,
-            can_go_back,
-            is_at_event: false,
-            has_overshot: false,
-            has_undershot: false,
-        };
+        let last_move = MoveOutcome::Arrived;
+        let playhead = Playhead { start, position: start, end, can_go_back, last_move };
         Ok(Self {
             cursor,
             machine,
@@ -140,12 +133,7 @@ impl Player {
 
     fn carry_out(&mut self, step: Move) {
         let Playhead { start, position, end, .. } = self.playhead;
-        self.playhead = Playhead {
-            is_at_event: false,
-            has_overshot: false,
-            has_undershot: false,
-            ..self.playhead
-        };
+        self.playhead.last_move = MoveOutcome::Arrived;
         match step {
             Move::Step => self.step(),
             Move::StepBack => {
@@ -166,7 +154,11 @@ impl Player {
                 self.go_to(start + span.mul_f64(share.clamp(0.0, 1.0)));
             }
             Move::Jump(target) => self.jump(target),
-            Move::ToNextEvent => self.playhead.is_at_event = self.go_to_next_event(),
+            Move::ToNextEvent => {
+                if self.go_to_next_event() {
+                    self.playhead.last_move = MoveOutcome::AtEvent;
+                }
+            }
         }
     }
 
@@ -183,8 +175,11 @@ impl Player {
         if short.is_zero() || target >= self.playhead.start + short {
             self.go_to(target - short);
         }
-        self.playhead.has_overshot = self.playhead.end.is_some_and(|end| target - short > end);
-        self.playhead.has_undershot = target <= self.playhead.start && self.is_before_start(time);
+        if self.playhead.end.is_some_and(|end| target - short > end) {
+            self.playhead.last_move = MoveOutcome::AfterTheEnd;
+        } else if target <= self.playhead.start && self.is_before_start(time) {
+            self.playhead.last_move = MoveOutcome::BeforeTheStart;
+        }
     }
 
     fn is_before_start(&self, time: &RecordingTime) -> bool {
