@@ -12,6 +12,7 @@ mod kernel_meter;
 mod link_health;
 mod link_meter;
 mod nameplate;
+mod network;
 mod pci;
 mod pcie_counters;
 mod pcie_windows;
@@ -39,12 +40,14 @@ use std::time::Duration;
 
 pub use host::host_name;
 pub use host_meter::SourceChoice;
+pub use network::{GpuAddress, NetworkReading, NetworkWatch};
 pub use select::{Selection, SelectionError, SelectionSyntaxError};
 pub use slot::PollDepth;
 
 use self::context::Context;
 use self::handle::{DriverAccess, GpuHandle};
 use self::kernel_meter::KernelPace;
+use self::nameplate::Nameplate;
 use self::process_details::ProcessDetails;
 use self::scope::ScopeThreads;
 use self::slot::{RequestNumber, Slot};
@@ -53,7 +56,7 @@ use self::turns::HUNG_AFTER;
 use crate::driver::Drivers;
 use crate::runtime::{Clock, Mailbox};
 use crate::sample::{
-    DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NodeMemory, Record, ScopeRequest,
+    DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NetworkInfo, NodeMemory, Record, ScopeRequest,
     UnlistedGpu,
 };
 
@@ -81,8 +84,14 @@ pub enum Freshness {
 
 pub struct Sampled {
     pub gpus: Vec<GpuFrame>,
+    pub network: NetworkReading,
     /// Some GPU is still working on its answer.
     pub is_incomplete: bool,
+}
+
+struct PolledGpus {
+    frames: Vec<GpuFrame>,
+    is_incomplete: bool,
 }
 
 /// The pollers stop when this is dropped.
@@ -93,6 +102,7 @@ pub struct Collector {
     slots: Vec<Arc<Slot>>,
     process_details: ProcessDetails,
     scope: ScopeThreads,
+    network: NetworkWatch,
 }
 
 impl Collector {
@@ -120,6 +130,7 @@ impl Collector {
             slots: gpus.into_iter().map(|gpu| Arc::new(Slot::new(gpu))).collect(),
             process_details: ProcessDetails::start(drivers, host.sees_all_processes)?,
             scope: ScopeThreads::default(),
+            network: NetworkWatch::start(drivers, &host, gpu_addresses(&nameplates))?,
             context: Arc::new(Context {
                 system: Arc::clone(&drivers.host),
                 host: host.clone(),
@@ -171,22 +182,31 @@ impl Collector {
         self.slots.iter().map(|slot| slot.description()).collect()
     }
 
-    /// Polls every GPU, and names its processes. It never waits for a call that has hung.
+    /// The ports as now known. There is no description until they have been looked for.
+    pub fn network(&self) -> Option<Arc<NetworkInfo>> {
+        self.network.latest().info
+    }
+
+    /// Polls every GPU and every port, and names the processes. It never waits for a call that has hung.
     pub fn sample(&self, freshness: Freshness) -> Sampled {
         let slots: Vec<&Slot> = self.slots.iter().map(AsRef::as_ref).collect();
-        let mut sampled = self.poll(&slots, freshness);
-        self.process_details.annotate(&self.gpus(), &mut sampled.gpus);
-        sampled
+        let wants_everything =
+            matches!(freshness, Freshness::Required(depth) if depth >= PollDepth::Everything);
+        self.network.ask(wants_everything);
+        let PolledGpus { frames: mut gpus, is_incomplete } = self.poll(&slots, freshness);
+        self.process_details.annotate(&self.gpus(), &mut gpus);
+        let network = if wants_everything { self.network.fresh() } else { self.network.latest() };
+        Sampled { gpus, network, is_incomplete }
     }
 
     /// Polls some GPUs afresh, for a measurement. Their processes are not named.
     pub fn read(&self, gpus: &[GpuId]) -> Vec<GpuFrame> {
         let slots = self.slots.iter().map(AsRef::as_ref);
         let slots: Vec<&Slot> = slots.filter(|slot| gpus.contains(&slot.gpu.id)).collect();
-        self.poll(&slots, Freshness::Required(PollDepth::Usual)).gpus
+        self.poll(&slots, Freshness::Required(PollDepth::Usual)).frames
     }
 
-    fn poll(&self, slots: &[&Slot], freshness: Freshness) -> Sampled {
+    fn poll(&self, slots: &[&Slot], freshness: Freshness) -> PolledGpus {
         let (requests, patience): (Vec<RequestNumber>, Duration) = match freshness {
             Freshness::Required(depth) => {
                 (slots.iter().map(|slot| slot.ask_afresh(depth)).collect(), LONGEST_WAIT)
@@ -200,7 +220,7 @@ impl Collector {
         for (slot, request) in slots.iter().zip(requests) {
             is_incomplete |= !slot.wait_for_answer(request, deadline);
         }
-        Sampled { gpus: slots.iter().map(|slot| slot.latest_frame()).collect(), is_incomplete }
+        PolledGpus { frames: slots.iter().map(|slot| slot.latest_frame()).collect(), is_incomplete }
     }
 
     /// GPM lags by up to 100 ms, too much for a short test. While this is on, a source that was
@@ -223,6 +243,14 @@ impl Collector {
     pub fn node_memory(&self) -> Vec<NodeMemory> {
         host::node_memory(self.context.system.as_ref(), &self.host.nodes)
     }
+}
+
+/// GPUs that `--gpus` leaves out are included, or a port beside one of them would seem to belong to
+/// a GPU that is far away.
+fn gpu_addresses(nameplates: &[Nameplate]) -> Vec<GpuAddress> {
+    let addresses =
+        nameplates.iter().filter_map(|gpu| Some(GpuAddress { id: gpu.id, bus_id: gpu.bus_id.clone()? }));
+    addresses.collect()
 }
 
 impl Drop for Collector {

@@ -53,10 +53,14 @@ pub fn is_gpu(host: &dyn Host, device: &BusId) -> bool {
     attribute(host, device, "class").is_some_and(|class| class.starts_with("0x03"))
 }
 
+pub fn is_from_vendor(host: &dyn Host, device: &BusId, vendor: &str) -> bool {
+    attribute(host, device, "vendor").as_deref() == Some(vendor)
+}
+
 pub fn nvidia_gpus(host: &dyn Host) -> Vec<BusId> {
     (host.list(DEVICES).iter())
         .filter_map(|name| BusId::parse(name))
-        .filter(|device| attribute(host, device, "vendor").as_deref() == Some(NVIDIA))
+        .filter(|device| is_from_vendor(host, device, NVIDIA))
         .filter(|device| is_gpu(host, device))
         .collect()
 }
@@ -81,17 +85,25 @@ pub fn is_laptop(host: &dyn Host) -> bool {
     host.read("/sys/class/dmi/id/chassis_type").is_some_and(|kind| PORTABLE.contains(&kind.trim()))
 }
 
-/// The links from the root port down to `gpu`.
-pub fn hops(host: &dyn Host, gpu: &BusId, virtual_machine: bool) -> Vec<Hop> {
-    let path = host.read_link(&format!("{DEVICES}/{gpu}")).unwrap_or_default();
-    let chain: Vec<BusId> =
-        path.split('/').filter(|part| !part.starts_with("pci")).filter_map(BusId::parse).collect();
+/// The PCI devices that a path in sysfs leads through, the topmost first.
+pub fn addresses_in(path: &str) -> Vec<BusId> {
+    path.split('/').filter(|part| !part.starts_with("pci")).filter_map(BusId::parse).collect()
+}
+
+/// The devices from the root port down to `device` itself.
+pub fn chain_down_to(host: &dyn Host, device: &BusId) -> Vec<BusId> {
+    addresses_in(&host.read_link(&format!("{DEVICES}/{device}")).unwrap_or_default())
+}
+
+/// The links from the root port down to a GPU or a network card.
+pub fn hops(host: &dyn Host, card: &BusId, virtual_machine: bool) -> Vec<Hop> {
+    let chain = chain_down_to(host, card);
     // Ports and the devices below them alternate, and a switch is one of each.
     let (_, pairs) = chain.as_rchunks();
     let mut hops: Vec<Hop> = pairs.iter().map(|[port, device]| hop(host, port, device)).collect();
     if virtual_machine {
         hops.iter_mut().for_each(Hop::distrust);
-    } else if is_tunnelled(host, gpu) {
+    } else if is_tunnelled(host, card) {
         hops.iter_mut().filter(|hop| may_be_nominal(hop)).for_each(Hop::distrust);
     }
     hops

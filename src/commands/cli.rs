@@ -55,6 +55,9 @@ pub enum CliCommand {
         /// How to print it
         #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Csv]))]
         format: Format,
+        /// Give a row to every network port, instead of to every GPU
+        #[arg(long)]
+        ports: bool,
         #[command(flatten)]
         shared: SharedOptions,
     },
@@ -150,7 +153,7 @@ pub struct DoctorArguments {
     /// How long to watch
     #[arg(long = "for", value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
     pub watch: Duration,
-    /// What the node must have, as in gpus=8,pcie=5x16,nvlinks=18. A shortfall is a fault
+    /// What the node must have, as in gpus=8,pcie=5x16,nvlinks=18,nics=8. A shortfall is a fault
     #[arg(long, value_name = "LIST")]
     pub expect: Vec<Expectations>,
     /// Leave out these findings; `jobs` stands for all that a user's own job can cause

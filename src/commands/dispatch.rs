@@ -13,7 +13,7 @@ use super::output::{is_read, say};
 use super::run::{run_command, witness};
 use super::setup::Setup;
 use super::{bench, dashboard, doctor, log, manual, scope, serve, stat, summary, topo};
-use crate::export::Format;
+use crate::export::{Format, StatRows, StatWriter};
 
 /// Returns the exit status.
 pub fn run() -> u8 {
@@ -72,8 +72,9 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         Some(CliCommand::Man) => manual::man_page(),
         Some(CliCommand::Bench(arguments)) if arguments.list => manual::list_experiments(),
         Some(CliCommand::Bench(arguments)) => bench::run(&Setup::new(flags)?, &arguments),
-        Some(CliCommand::Stat { count, format, .. }) => {
-            stat::run(&Setup::new(flags)?, count, format)
+        Some(CliCommand::Stat { count, format, ports, .. }) => {
+            let rows = if ports { StatRows::Ports } else { StatRows::Gpus };
+            stat::run(&Setup::new(flags)?, count, StatWriter::new(format, rows))
         }
         Some(CliCommand::Topo { format, .. }) => topo::run(&Setup::new(flags)?, format),
         Some(CliCommand::Doctor(arguments)) => doctor::run(&Setup::new(flags)?, &arguments),
@@ -82,6 +83,6 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         Some(CliCommand::Run(arguments)) => run_command(&flags, &arguments),
         Some(CliCommand::Serve { listen, .. }) => serve::run(&Setup::new(flags)?, listen),
         None if io::stdout().is_terminal() => dashboard::run(Setup::new(flags)?),
-        None => stat::run(&Setup::new(flags)?, Some(1), Format::Table),
+        None => stat::run(&Setup::new(flags)?, Some(1), StatWriter::new(Format::Table, StatRows::Gpus)),
     }
 }

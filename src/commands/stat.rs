@@ -10,7 +10,7 @@ use super::interrupt::watch_signals;
 use super::output::is_read;
 use super::setup::Setup;
 use super::watch::watch;
-use crate::export::{Format, StatWriter};
+use crate::export::StatWriter;
 use crate::model::Model;
 use crate::sample::Verdict;
 use crate::session::Session;
@@ -36,10 +36,10 @@ fn has_verdict(model: &Model, verdict: Verdict) -> bool {
     model.flows.iter().any(|flow| flow.judgement.verdict == Some(verdict))
 }
 
-pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8> {
+pub fn run(setup: &Setup, count: Option<u64>, mut writer: StatWriter) -> Result<u8> {
     let watched = watch(setup, &setup.options, &watch_signals()?, |session| {
         session.begin(&setup.loads, setup.allow_busy)?;
-        print_intervals(session, count.unwrap_or(u64::MAX), format)
+        print_intervals(session, count.unwrap_or(u64::MAX), &mut writer)
     })?;
     watched.recorded?;
     let VerdictTally { slow, normal } = watched.gathered;
@@ -48,8 +48,8 @@ pub fn run(setup: &Setup, count: Option<u64>, format: Format) -> Result<u8> {
     Ok(if fails { FAILURE } else { SUCCESS })
 }
 
-fn print_intervals(session: &mut Session, count: u64, format: Format) -> Result<VerdictTally> {
-    let (mut writer, mut tally) = (StatWriter::new(format), VerdictTally::default());
+fn print_intervals(session: &mut Session, count: u64, writer: &mut StatWriter) -> Result<VerdictTally> {
+    let mut tally = VerdictTally::default();
     for _ in 0..count {
         if !session.next_frame() {
             break;

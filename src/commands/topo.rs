@@ -12,7 +12,7 @@ use super::setup::Setup;
 use super::watch::watch;
 use crate::export::{Format, Heading, write_topo};
 use crate::model::{Gpu, Model};
-use crate::session::Session;
+use crate::session::{Options, Session};
 use crate::source::Move;
 use crate::ui::{ColorChoice, Glyphs, Theme};
 use crate::units::Moment;
@@ -26,7 +26,9 @@ pub fn run(setup: &Setup, format: Format) -> Result<u8> {
         ));
     }
     let interrupt = watch_signals()?;
-    let watched = watch(setup, &setup.options, &interrupt, |session| Ok(latest_wiring(session)))?;
+    // A thorough frame waits for network ports that are slow to answer.
+    let options = Options { thorough: true, ..setup.options.clone() };
+    let watched = watch(setup, &options, &interrupt, |session| Ok(latest_wiring(session)))?;
     let heading = Heading::of(&watched.gathered).interrupted(interrupt.is_raised());
     let ascii = Theme::here(ColorChoice::Never, setup.ascii).glyphs == Glyphs::Ascii;
     is_read(write_topo(&mut io::stdout().lock(), format, &heading, &watched.gathered, ascii))?;

@@ -1,10 +1,10 @@
 //! What a rule works with: the model, the findings so far, and a record of what it could not check.
 
 use super::finding::{Finding, FindingId, NotChecked, Report, Seen};
-use super::words::names;
+use super::words::{names, port_names};
 use crate::bench::Case;
-use crate::model::{Gpu, Model};
-use crate::sample::{ExperimentName, GpuId, GpuStatus, Group, Measurement, Missing, grouped};
+use crate::model::{Gpu, Model, Port};
+use crate::sample::{ExperimentName, GpuId, GpuStatus, Group, Measurement, Missing, Reading, grouped};
 
 /// Why a rule cannot judge a GPU.
 pub enum NoEvidence {
@@ -22,6 +22,13 @@ impl From<Missing> for NoEvidence {
 #[derive(Clone, Copy)]
 pub struct GpuEvidence<'a, T> {
     pub gpu: &'a Gpu,
+    pub evidence: T,
+}
+
+/// A network port, and what a rule needs to judge it.
+#[derive(Clone, Copy)]
+pub struct PortEvidence<'a, T> {
+    pub port: &'a Port,
     pub evidence: T,
 }
 
@@ -115,6 +122,27 @@ impl<'a> Examination<'a> {
                     self.skip(Some(gpu.id()), &format!("the driver gives no reading ({why})"));
                 }
             }
+        }
+        self.has_checked |= !gathered.is_empty();
+        gathered
+    }
+
+    /// Gives each port that `concerns` picks and that has the evidence, and lists the others as not
+    /// checked. A machine without such ports has nothing to check.
+    pub fn gather_ports<T>(
+        &mut self,
+        concerns: impl Fn(&Port) -> bool,
+        evidence: impl Fn(&'a Port) -> Reading<T>,
+    ) -> Vec<PortEvidence<'a, T>> {
+        let (mut gathered, mut unread) = (Vec::new(), Vec::new());
+        for port in self.model.ports.iter().filter(|port| concerns(port)) {
+            match evidence(port) {
+                Ok(evidence) => gathered.push(PortEvidence { port, evidence }),
+                Err(why) => unread.push((why, port)),
+            }
+        }
+        for Group { key: why, members: ports } in grouped(unread) {
+            self.skip(None, &format!("{}: there is no reading ({why})", port_names(&ports)));
         }
         self.has_checked |= !gathered.is_empty();
         gathered

@@ -11,10 +11,8 @@ const LINK_WIDTHS: [u32; 7] = [1, 2, 4, 8, 12, 16, 32];
 pub enum ExpectationError {
     #[error("write KEY=VALUE with commas between, as in gpus=8,pcie=5x16,nvlinks=18")]
     NotKeyAndValue,
-    #[error("`{0}` cannot be expected; the keys are gpus, pcie and nvlinks")]
+    #[error("`{0}` cannot be expected; the keys are gpus, pcie, nvlinks and nics")]
     UnknownKey(String),
-    #[error("this version does not look at network cards, so it cannot check `nics`; leave it out")]
-    NicsAreNotChecked,
     #[error("`{0}` is given twice")]
     Repeated(String),
     #[error("`{key}` takes a whole number, not `{value}`")]
@@ -30,6 +28,8 @@ pub struct Expectations {
     pub pcie: Option<ExpectedLink>,
     /// This many links are up on each GPU.
     pub nvlinks: Option<usize>,
+    /// This many RDMA ports are active.
+    pub nics: Option<usize>,
 }
 
 impl Expectations {
@@ -40,6 +40,7 @@ impl Expectations {
             gpus: self.gpus.or(earlier.gpus),
             pcie: self.pcie.or(earlier.pcie),
             nvlinks: self.nvlinks.or(earlier.nvlinks),
+            nics: self.nics.or(earlier.nics),
         }
     }
 
@@ -48,7 +49,7 @@ impl Expectations {
             "gpus" | "gpu" => self.gpus.replace(parse_count(&key, value)?).is_some(),
             "pcie" => self.pcie.replace(value.parse()?).is_some(),
             "nvlinks" | "nvlink" => self.nvlinks.replace(parse_count(&key, value)?).is_some(),
-            "nics" | "nic" => return Err(ExpectationError::NicsAreNotChecked),
+            "nics" | "nic" => self.nics.replace(parse_count(&key, value)?).is_some(),
             _ => return Err(ExpectationError::UnknownKey(key)),
         };
         if was_set { Err(ExpectationError::Repeated(key)) } else { Ok(()) }

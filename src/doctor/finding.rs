@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::sample::{GpuId, TroubleKind, keywords};
+use crate::model::Port;
+use crate::sample::{GpuId, PortName, TroubleKind, keywords};
 use crate::units::Moment;
 
 keywords! {
@@ -74,9 +75,18 @@ keywords! {
         SmallCopies = "small-copies",
         CudaOrder = "cuda-order",
         VmHostSpeed = "vm-host-speed",
+        PortDown = "port-down",
+        PortFlapping = "port-flapping",
+        PortSlow = "port-slow",
+        PortErrors = "port-errors",
+        PortPcieSlow = "port-pcie-slow",
+        PortUncounted = "port-uncounted",
+        PortsUneven = "ports-uneven",
+        TcpFallback = "tcp-fallback",
         ExpectedGpus = "expected-gpus",
         ExpectedPcie = "expected-pcie",
         ExpectedNvlinks = "expected-nvlinks",
+        ExpectedNics = "expected-nics",
     }
 }
 
@@ -107,6 +117,7 @@ pub struct Finding {
     pub id: FindingId,
     pub severity: Severity,
     pub gpus: Vec<GpuId>,
+    pub ports: Vec<PortName>,
     /// This is one plain sentence.
     pub summary: String,
     /// This gives the figures.
@@ -136,6 +147,7 @@ impl Finding {
             id,
             severity,
             gpus: gpus.into(),
+            ports: Vec::new(),
             summary: summary.into(),
             evidence: String::new(),
             next_step: String::new(),
@@ -155,6 +167,10 @@ impl Finding {
     #[must_use]
     pub fn next(self, next_step: impl Into<String>) -> Self {
         Self { next_step: next_step.into(), ..self }
+    }
+
+    pub(super) fn on_ports(self, ports: &[&Port]) -> Self {
+        Self { ports: ports.iter().map(|port| port.info.name.clone()).collect(), ..self }
     }
 
     pub(super) fn suspected(self) -> Self {
@@ -205,6 +221,11 @@ impl Report {
             .filter(|finding| finding.ongoing && finding.gpus.contains(&gpu))
             .map(|finding| finding.severity)
             .max()
+    }
+
+    pub fn worst_now_for_port(&self, port: &PortName) -> Option<Severity> {
+        let about_it = self.findings.iter().filter(|finding| finding.ongoing && finding.ports.contains(port));
+        about_it.map(|finding| finding.severity).max()
     }
 
     pub(super) fn append(&mut self, more: Self) {

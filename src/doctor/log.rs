@@ -83,12 +83,14 @@ fn replaces(new: &Finding, old: &Finding) -> bool {
     is_same_kind(new, old)
         && new.severity >= old.severity
         && old.gpus.iter().all(|gpu| new.gpus.contains(gpu))
+        && old.ports.iter().all(|port| new.ports.contains(port))
         && (new.is_remembered || !old.is_remembered)
 }
 
-/// Whether the new finding began when the old one did: it is the same trouble, on the same GPUs or
+/// Whether the new finding began when the old one did: it is the same trouble, on the same devices or
 /// on those of them that are left.
 fn continues(new: &Finding, old: &Finding) -> bool {
-    let shares_a_gpu = new.gpus.iter().any(|gpu| old.gpus.contains(gpu));
-    replaces(new, old) || (is_same_kind(new, old) && old.ongoing && shares_a_gpu)
+    let shares_a_device = new.gpus.iter().any(|gpu| old.gpus.contains(gpu))
+        || new.ports.iter().any(|port| old.ports.contains(port));
+    replaces(new, old) || (is_same_kind(new, old) && old.ongoing && shares_a_device)
 }

@@ -4,7 +4,7 @@ use super::examination::Examination;
 use super::finding::{Finding, NotChecked, Report, Severity};
 use super::{
     clocks, condition, fabric, host_copies, host_link, idle_link, integrity, jobs, memory, modes,
-    nvlink, nvlink_use, peer_access, peer_speed, presence, sibling_speed, xids,
+    nvlink, nvlink_use, peer_access, peer_speed, port_errors, port_links, port_traffic, presence, sibling_speed, xids,
 };
 use crate::model::Model;
 use crate::sample::{DeviceOnBus, DriverTrouble};
@@ -42,6 +42,14 @@ const RULES: &[Rule] = &[
     rule("NVLinks are up", nvlink::links_up),
     rule("NVLink errors", nvlink::errors),
     rule("jobs use NVLink", nvlink_use::unused),
+    rule("network ports are up", port_links::up),
+    rule("network ports stay up", port_links::steady),
+    rule("network ports' speeds match", port_links::speed),
+    rule("network cards' PCIe links", port_links::pcie),
+    rule("network errors", port_errors::rising),
+    rule("network traffic is counted", port_traffic::counted),
+    rule("like ports share the traffic", port_traffic::even),
+    rule("jobs use RDMA", port_traffic::uses_rdma),
     rule("memory has an owner", memory::orphaned),
     rule("memory growth", memory::growth),
     rule("what jobs wait for", jobs::bound),

@@ -1,7 +1,7 @@
 //! Where a node falls short of what is expected of it. What cannot be read is a fault too, since an
 //! expectation that was not checked has not been met.
 
-use super::advice;
+use super::{advice, port_links};
 use super::examination::{Examination, GpuEvidence, by_evidence};
 use super::expectations::{Expectations, ExpectedLink};
 use super::finding::{Finding, FindingId, Report, Severity};
@@ -37,6 +37,10 @@ fn examine(model: &Model, expected: Expectations) -> Report {
         nvlinks(&mut exam, least);
         exam.finish_rule("the expected NVLinks");
     }
+    if let Some(least) = expected.nics.filter(|least| *least > 0) {
+        port_links::expected_count(&mut exam, least);
+        exam.finish_rule("the expected RDMA ports");
+    }
     exam.into_report()
 }
 
@@ -46,6 +50,7 @@ fn nothing_was_read(expected: Expectations) -> Option<Finding> {
         Expectations { gpus: Some(1..), .. } => FindingId::ExpectedGpus,
         Expectations { pcie: Some(_), .. } => FindingId::ExpectedPcie,
         Expectations { nvlinks: Some(1..), .. } => FindingId::ExpectedNvlinks,
+        Expectations { nics: Some(1..), .. } => FindingId::ExpectedNics,
         _ => return None,
     };
     let finding = Finding::new(id, Severity::Fault, [], "GPUs are expected, but none can be read.")

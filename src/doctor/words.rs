@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::Gpu;
+use crate::model::{Gpu, Port};
 use crate::sample::GpuId;
 use crate::units::{counted, ranges};
 
@@ -15,6 +15,21 @@ pub fn names(gpus: &[GpuId]) -> String {
 
 pub fn name(gpu: &Gpu) -> String {
     names(&[gpu.id()])
+}
+
+/// `mlx5_3`, or `mlx5_0, mlx5_1 and mlx5_2`, or `mlx5_0, mlx5_1, mlx5_2 and 5 more`.
+pub fn port_names(ports: &[&Port]) -> String {
+    const MOST_NAMED: usize = 4;
+    let mut names: Vec<String> =
+        ports.iter().map(|port| outside_text(&port.info.name.to_string())).collect();
+    if names.len() > MOST_NAMED {
+        names.truncate(MOST_NAMED - 1);
+        names.push(format!("{} more", ports.len() - names.len()));
+    }
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 pub fn ids(gpus: &[&Gpu]) -> Vec<GpuId> {

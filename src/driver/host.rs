@@ -14,7 +14,11 @@ keywords! {
 pub trait Host: Send + Sync {
     fn own_pid(&self) -> u32;
     /// Reads a small file under `/sys`, `/proc` or `/etc`.
-    fn read(&self, path: &str) -> Option<String>;
+    fn try_read(&self, path: &str) -> io::Result<String>;
+    /// The same, for a caller to whom it does not matter why a file cannot be read.
+    fn read(&self, path: &str) -> Option<String> {
+        self.try_read(path).ok()
+    }
     /// Returns a directory's entries in sorted order, or none if it cannot be read.
     fn list(&self, path: &str) -> Vec<String>;
     fn read_link(&self, path: &str) -> Option<String>;

@@ -67,5 +67,6 @@ pub(super) fn finding(model: Option<&Model>, finding: &Finding) -> Field {
         "first_seen": model.map(|model| model.machine.time_of(finding.seen.first)),
         "last_seen": model.map(|model| model.machine.time_of(finding.seen.last)),
         "ongoing": finding.ongoing,
+        "ports": Field::list(finding.ports.iter().map(ToString::to_string)),
     }
 }

@@ -43,13 +43,14 @@ pub fn finding(page: &mut Page, model: Option<&Model>, finding: &Finding) {
 
 pub fn title(finding: &Finding) -> String {
     let severity = finding.severity.word().to_uppercase();
-    let gpus = if finding.gpus.is_empty() {
-        String::new()
-    } else {
-        format!(" on GPU {}", ranges(finding.gpus.iter().map(|gpu| gpu.0)))
+    let devices = match (&finding.gpus[..], &finding.ports[..]) {
+        ([], []) => String::new(),
+        ([], [port]) => format!(" on {port}"),
+        ([], ports) => format!(" on {}", counted(ports.len(), "port")),
+        (gpus, _) => format!(" on GPU {}", ranges(gpus.iter().map(|gpu| gpu.0))),
     };
     let ended = if finding.ongoing { "" } else { " (ended)" };
-    format!("{severity} {}{gpus}{ended}", finding.id)
+    format!("{severity} {}{devices}{ended}", finding.id)
 }
 
 /// When a finding that has ended was seen. The date is given once, unless it spans two days.

@@ -1,6 +1,6 @@
 //! The model as text, JSON, CSV, Markdown and Prometheus metrics.
 //!
-//! `gpu`, `flow` and `result` each describe their subject once, as a tree of fields. JSON is that
+//! `gpu`, `port`, `flow` and `result` each describe their subject once, as a tree of fields. JSON is that
 //! tree; CSV columns and Prometheus gauges are paths into it. Each command has a file that
 //! chooses the format, and one ending in `_text` that writes what people read.
 
@@ -19,6 +19,8 @@ mod gpu;
 mod heading;
 mod health;
 mod page;
+mod port;
+mod port_text;
 mod prometheus;
 mod result;
 mod scope;
@@ -41,7 +43,7 @@ pub use format::Format;
 pub use heading::Heading;
 pub use prometheus::Metrics;
 pub use scope::write_scope;
-pub use stat::StatWriter;
+pub use stat::{StatRows, StatWriter};
 pub use summary::{write_summary, write_unwatched_run};
 pub use summary_content::{CommandOutcome, Summary};
 pub use ticket::Identities;

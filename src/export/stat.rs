@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::field::{Field, object, write_all};
 use super::format::Format;
 use super::stat_text::StatTable;
-use super::{csv, flow, gpu};
+use super::{csv, flow, gpu, port};
 use crate::model::Model;
 
 /// New columns go at the end, since scripts may read them by position.
@@ -68,25 +68,65 @@ const CSV_COLUMNS: &[&str] = &[
     "pcie.errors.driver_total_replays",
     "stretched_interval_s",
     "kernel_percent",
+    "rdma.rx_bytes_per_s",
+    "rdma.tx_bytes_per_s",
+    "rdma.partial",
+    "ethernet.rx_bytes_per_s",
+    "ethernet.tx_bytes_per_s",
+    "ethernet.partial",
 ];
+
+const PORT_CSV_COLUMNS: &[&str] = &[
+    "time",
+    "source",
+    "simulated",
+    "interval_s",
+    "name",
+    "port",
+    "kind",
+    "state",
+    "rx_bytes_per_s",
+    "tx_bytes_per_s",
+    "ceiling_bytes_per_s",
+    "speed_bits_per_s",
+    "errors_gained",
+    "congestion.sign",
+    "congestion.per_s",
+    "nearest_gpus",
+    "bus_id",
+    "pcie.generation",
+    "pcie.width",
+];
+
+/// What a table or CSV has a row for. JSON always has both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatRows {
+    Gpus,
+    Ports,
+}
 
 pub struct StatWriter {
     format: Format,
+    rows: StatRows,
     has_written: bool,
     table: StatTable,
 }
 
 impl StatWriter {
-    pub fn new(format: Format) -> Self {
-        Self { format, has_written: false, table: StatTable::default() }
+    pub fn new(format: Format, rows: StatRows) -> Self {
+        Self { format, rows, has_written: false, table: StatTable::default() }
     }
 
     /// Writes the model's latest interval, after a header if one is due.
     pub fn write(&mut self, out: &mut dyn Write, model: &Model) -> io::Result<()> {
         let is_first = !std::mem::replace(&mut self.has_written, true);
         match self.format {
+            Format::Table if self.rows == StatRows::Ports => write_all(out, self.table.interval_of_ports(model)),
             Format::Table => write_all(out, self.table.interval(model)),
             Format::Json => document(model).write_line(out),
+            Format::Csv if self.rows == StatRows::Ports => {
+ csv::write(out, PORT_CSV_COLUMNS, is_first, port_rows(model))
+}
             Format::Csv => csv::write(out, CSV_COLUMNS, is_first, csv_rows(model)),
             Format::Markdown | Format::Line => Err(self.format.refused_by("stat")),
         }
@@ -108,8 +148,14 @@ fn seconds_to_the_microsecond(time: Duration) -> f64 {
 }
 
 fn csv_rows(model: &Model) -> impl Iterator<Item = Field> {
-    let shared = heading(model).and(object! { "confidential": model.machine.host.confidential });
+    let host = object! { "confidential": model.machine.host.confidential }.and(port::host_totals(model));
+    let shared = heading(model).and(host);
     model.gpus.iter().map(move |one| shared.clone().and(gpu::summary(model, one)))
+}
+
+fn port_rows(model: &Model) -> impl Iterator<Item = Field> {
+    let shared = heading(model);
+    model.ports.iter().map(move |one| shared.clone().and(port::whole(one)))
 }
 
 fn document(model: &Model) -> Field {
@@ -127,5 +173,6 @@ fn document(model: &Model) -> Field {
         },
         "gpus": Field::list(model.gpus.iter().map(|one| gpu::whole(model, one))),
         "loads": Field::list(loads),
+        "network": port::list(model, &model.ports, port::whole),
     })
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::flow;
+use super::{flow, port_text};
 use super::page::{provenance, shown};
-use crate::model::{Gpu, Model};
+use crate::model::{Gpu, Model, Port};
 use crate::sample::{Duplex, FlowEnds, FlowStatus, LoadId, Missing, Reading};
 use crate::units::{Rate, figure};
 
@@ -45,6 +45,7 @@ impl StatTable {
     pub fn interval(&mut self, model: &Model) -> String {
         let time = model.machine.time_of(model.now()).strftime("%H:%M:%S").to_string();
         let mut body: Vec<String> = model.gpus.iter().map(|gpu| row(&time, gpu)).collect();
+        body.extend(self.port_lines(&model.ports_worth_showing()));
         body.extend(self.load_lines(model));
         body.extend(self.new_legends(model));
 
@@ -52,6 +53,31 @@ impl StatTable {
         *self.lines_since_header.get_or_insert(0) += body.len();
         lines.extend(body);
         lines.join("\n") + "\n"
+    }
+
+    /// The lines of every port, whether or not it is worth showing beside the GPUs.
+    pub fn interval_of_ports(&mut self, model: &Model) -> String {
+        let machine = &model.machine;
+        let is_first = self.lines_since_header.replace(0).is_none();
+        let label = provenance(machine.source, machine.simulated).filter(|_| is_first);
+        let mut lines = Vec::from_iter(label.map(String::from));
+        lines.push(machine.time_of(model.now()).strftime("%H:%M:%S UTC").to_string());
+        lines.extend(self.port_lines(&model.ports.iter().collect::<Vec<_>>()));
+        if model.ports.is_empty() {
+            lines.push("  no network port has been read".to_owned());
+        }
+        lines.join("\n") + "\n"
+    }
+
+    /// Why traffic cannot be counted is explained only the first time.
+    fn port_lines(&mut self, ports: &[&Port]) -> Vec<String> {
+        let mut lines: Vec<String> = ports.iter().map(|port| port_text::interval_line(port)).collect();
+        for port in ports {
+            if port.why_uncounted().is_some_and(|why| self.legends_shown.insert(why.cause)) {
+                lines.extend(port_text::why_uncounted(port).map(|why| format!("  ({why})")));
+            }
+        }
+        lines
     }
 
     fn header_if_due(&mut self, model: &Model) -> Vec<String> {

@@ -8,10 +8,10 @@ use super::heading::Heading;
 use super::page::Page;
 use super::summary_content::{CommandOutcome, Summary};
 use super::summary_sentence::closing_sentence;
-use super::{doctor, gpu, summary_text};
+use super::{doctor, gpu, port, summary_text};
 use crate::model::Gpu;
 use crate::model::job::Bound;
-use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
+use crate::model::summary::{GpuSummary, PortSummary, SlowdownTotal, TimeSpent, WireTotal};
 use crate::sample::{Keyword, Missing, Slowdown};
 
 pub fn write_summary(out: &mut dyn Write, format: Format, summary: &Summary) -> io::Result<()> {
@@ -71,6 +71,7 @@ fn fields(summary: &Summary) -> Field {
         "gpus": Field::list(gpus),
         "others_gpus": Field::list(span.others_gpus.iter().copied()),
         "unused_gpus": Field::list(span.unused_gpus.iter().copied()),
+        "network": port::list(model, &span.ports, port_fields),
     })
 }
 
@@ -108,6 +109,14 @@ fn gpu_fields(whole: &Summary, gpu: &Gpu, summary: &GpuSummary) -> Field {
         "presumed": whole.is_presumed(summary),
     };
     gpu::identity(&whole.model, gpu).and(totals).with_reasons()
+}
+
+fn port_fields(summary: &PortSummary) -> Field {
+    let totals = object! {
+        "traffic": summary.traffic.map(|total| both_directions(&total)),
+        "errors_gained": summary.errors_gained,
+    };
+    port::identity(&summary.info).and(totals).with_reasons()
 }
 
 fn both_directions(total: &WireTotal) -> Field {

@@ -9,7 +9,7 @@ use super::summary_sentence::closing_sentence;
 use super::table::TextTable;
 use crate::doctor::names;
 use crate::model::job::Bound;
-use crate::model::summary::{GpuSummary, SlowdownTotal, TimeSpent, WireTotal};
+use crate::model::summary::{GpuSummary, PortSummary, SlowdownTotal, TimeSpent, WireTotal};
 use crate::model::{LinkDirection, Model};
 use crate::sample::{GpuId, Keyword, Missing, Reading};
 use crate::units::{Bytes, Rate, figure, percent, rough_duration, short_time};
@@ -26,8 +26,9 @@ type WireOf = fn(&GpuSummary) -> Reading<WireTotal>;
 pub fn report(page: &mut Page, summary: &Summary) {
     let Summary { model, span, findings, command, .. } = summary;
     page.paragraph(&command.as_ref().map_or_else(|| time_span(summary), outcome));
-    if !span.gpus.is_empty() {
-        let tables = tables(model, &span.gpus);
+    let mut tables = if span.gpus.is_empty() { Vec::new() } else { tables(model, &span.gpus) };
+    tables.extend(port_table(&span.ports));
+    if !tables.is_empty() {
         for table in &tables {
             page.gap();
             page.table(table);
@@ -102,6 +103,18 @@ fn link_table(wire: &str, gpus: &[GpuSummary], total_of: WireOf) -> TextTable {
         row
     });
     TextTable::new(&titles, rows)
+}
+
+fn port_table(ports: &[PortSummary]) -> Option<TextTable> {
+    let titles = ["port", ">      in", "> mean", "> peak", ">     out", "> mean", "> peak", ">ceiling", ">errors"];
+    let rows = ports.iter().filter(|port| port.was_worth_showing).map(|port| {
+        let mut row = vec![port.info.name.to_string()];
+        row.extend(traffic_cells(port.traffic, LinkDirection::In));
+        row.extend(traffic_cells(port.traffic, LinkDirection::Out));
+        row.extend([ceiling_cell(port.traffic), shown(port.errors_gained)]);
+        row
+    });
+    Some(TextTable::new(&titles, rows)).filter(|table| !table.rows.is_empty())
 }
 
 fn resource_table(gpus: &[GpuSummary]) -> TextTable {
@@ -221,6 +234,9 @@ fn remarks(summary: &Summary) -> Vec<String> {
     if let Some(gpus) = gpus_where(summary, |gpu| summary.is_presumed(gpu)) {
         remarks
             .push(format!("The work on {gpus} is presumed to be the command's; no PID shows it."));
+    }
+    if summary.command.is_some() && span.ports.iter().any(|port| port.was_worth_showing) {
+        remarks.push("The ports' figures are those of the whole machine.".to_owned());
     }
     if let Some(gpus) = listed(&span.others_gpus) {
         remarks.push(format!("Only other jobs used {gpus}."));

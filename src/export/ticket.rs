@@ -11,14 +11,14 @@ use super::gpu::why_undescribed;
 use super::heading::Heading;
 use super::page::{Page, or_blank, shown};
 use super::table::TextTable;
-use super::{bench_text, doctor_text, ticket_figures, topo_text};
+use super::{bench_text, doctor_text, port_text, ticket_figures, topo_text};
 use crate::doctor::{Finding, Report, Severity, names};
-use crate::model::{Gpu, Model};
+use crate::model::{Gpu, Model, Port};
 use crate::sample::{ExperimentName, GpuId, Text, grouped};
 use crate::units::{Moment, rough_duration};
 
 /// More columns would not fit across a page.
-const MOST_GPUS_COMPARED: usize = 3;
+const MOST_COMPARED: usize = 3;
 /// Further findings are named, and given in full only in the folded part.
 const MOST_FINDINGS_IN_FULL: usize = 4;
 
@@ -51,6 +51,7 @@ pub fn page(
     }
     doctor_text::ignored(&mut page, report);
     if let Some(model) = model {
+        ports_concerned(&mut page, model, report);
         gpus_concerned(&mut page, model, report, identities);
     }
     if !further.is_empty() {
@@ -112,7 +113,7 @@ fn gpus_concerned(page: &mut Page, model: &Model, report: &Report, identities: I
         .filter(|id| named.insert(*id))
         .filter_map(|id| model.gpu(id))
         .collect();
-    let (compared, left_out) = concerned.split_at(concerned.len().min(MOST_GPUS_COMPARED));
+    let (compared, left_out) = concerned.split_at(concerned.len().min(MOST_COMPARED));
     if let Some(first) = compared.first() {
         named.extend(gpus_named_by(&report.ignored));
         let sibling = (model.gpus.iter())
@@ -124,6 +125,20 @@ fn gpus_concerned(page: &mut Page, model: &Model, report: &Report, identities: I
     if identities == Identities::Shown {
         identity_list(page, model);
     }
+}
+
+fn has_alarm(report: &Report, port: &Port) -> bool {
+    let mut alarms = report.findings.iter().filter(|finding| finding.severity > Severity::Note);
+    alarms.any(|finding| finding.ports.contains(&port.info.name))
+}
+
+fn ports_concerned(page: &mut Page, model: &Model, report: &Report) {
+    let (concerned, others): (Vec<&Port>, Vec<&Port>) =
+        model.ports.iter().partition(|port| has_alarm(report, port));
+    let Some(first) = concerned.first() else { return };
+    let healthy = others.into_iter().find(|port| port.frame.is_active() && port.info.is_like(&first.info));
+    page.heading(2, "The network ports concerned");
+    page.table(&port_text::side_by_side(&concerned[..concerned.len().min(MOST_COMPARED)], healthy));
 }
 
 fn remarks_on_comparison(left_out: &[&Gpu], sibling: Option<&Gpu>) -> String {

@@ -6,7 +6,7 @@ use super::field::{Field, object};
 use super::format::Format;
 use super::heading::Heading;
 use super::page::Page;
-use super::{gpu, topo_text};
+use super::{gpu, port, topo_text};
 use crate::model::topology::{self, Branch, BranchKind, Pair};
 use crate::model::{Gpu, Model};
 use crate::sample::{Keyword, PeerAccess};
@@ -32,10 +32,15 @@ pub fn write_topo(
 }
 
 fn fields(model: &Model) -> Field {
+    let tree = topology::tree(&model.machine);
+    // Scripts rely on each of these lines leading to a GPU. A port's own path is in `network`.
+    let above_gpus = tree.iter().filter(|line| !line.gpus.is_empty());
     object! {
         "gpus": Field::list(model.gpus.iter().map(|one| gpu_wiring(model, one))),
         "pairs": Field::list(topology::pairs(&model.machine).iter().map(pair)),
-        "pcie_tree": Field::list(topology::tree(&model.machine).iter().map(branch)),
+        "pcie_tree": Field::list(above_gpus.map(|line| branch(model, line))),
+        "network": port::list(model, &model.ports, port::wiring),
+        "network_pairing": port::pairing(model),
     }
 }
 
@@ -80,12 +85,14 @@ fn why_no_peer_access(pair: &Pair) -> Option<&'static str> {
     }
 }
 
-fn branch(branch: &Branch) -> Field {
+fn branch(model: &Model, branch: &Branch) -> Field {
     let (kind, node, port) = match &branch.kind {
         BranchKind::Node(node) => ("node", *node, None),
         BranchKind::Uplink(port) => ("uplink", None, Some(port)),
         BranchKind::Gpu(_) => ("gpu", None, None),
+        BranchKind::Port(_) => ("network-port", None, None),
     };
+    let ports = branch.ports.iter().filter_map(|id| model.port(*id));
     object! {
         "depth": branch.depth,
         "kind": kind,
@@ -94,5 +101,6 @@ fn branch(branch: &Branch) -> Field {
         "link": branch.link.map(gpu::pcie_link),
         "narrowest": branch.narrowest,
         "gpus": Field::list(branch.gpus.iter().copied()),
+        "network_ports": Field::list(ports.map(|port| port.info.name.to_string())),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::gpu;
+use super::{gpu, port_text};
 use super::page::{Page, or_blank, shown};
 use super::table::TextTable;
 use crate::model::topology::{self, Branch, BranchKind, GuideGlyphs, Pair};
@@ -10,7 +10,7 @@ use crate::model::{Gpu, Model};
 use crate::sample::{
     FarEnd, GpuId, LinkInfo, Machine, Missing, PeerAccess, Place, Reading, Route, grouped,
 };
-use crate::units::{Rate, counted, ranges};
+use crate::units::{Rate, ranges};
 
 const GUIDES: GuideGlyphs =
     GuideGlyphs { fork: "├─ ", last: "└─ ", trunk: "│  ", blank: "   " };
@@ -101,7 +101,7 @@ fn grid_title(place: Place, place_count: usize) -> String {
 pub fn wiring(page: &mut Page, model: &Model, ascii: bool) {
     let machine = &model.machine_as_trained();
     let pairs = topology::pairs(machine);
-    routes(page, machine, &pairs);
+    routes(page, model, machine, &pairs);
     ceilings(page, machine, &pairs);
     links(page, model, ascii);
 }
@@ -111,15 +111,23 @@ pub fn links(page: &mut Page, model: &Model, ascii: bool) {
     let machine = &model.machine_as_trained();
     peer_access(page, &topology::pairs(machine));
     nvlinks(page, model);
+    port_text::ports(page, model);
     pcie_tree(page, model, &topology::tree(machine), if ascii { &ASCII_GUIDES } else { &GUIDES });
 }
 
-fn routes(page: &mut Page, machine: &Machine, pairs: &[Pair]) {
+fn routes(page: &mut Page, model: &Model, machine: &Machine, pairs: &[Pair]) {
     page.heading(3, "Routes");
     page.table(&grid(&topology::places(machine), |from, to| {
         topology::pair(machine, from, to).label
     }));
-    let legend = topology::label_legends(pairs);
+    let mut labels: Vec<&str> = pairs.iter().map(|pair| pair.label.as_str()).collect();
+    let to_ports = port_text::closeness_grid(model);
+    if let Some(grid) = &to_ports {
+        page.gap();
+        page.table(grid);
+        labels.extend(grid.rows.iter().flat_map(|row| row.iter().skip(1)).map(String::as_str));
+    }
+    let legend = topology::label_legends(&labels);
     if !legend.is_empty() {
         page.paragraph(&legend.join(", "));
     }
@@ -223,22 +231,23 @@ fn pcie_tree(page: &mut Page, model: &Model, branches: &[Branch], glyphs: &Guide
 }
 
 fn branch_text(model: &Model, branch: &Branch) -> String {
-    let mut parts = vec![branch_name(branch)];
+    let mut parts = vec![branch_name(model, branch)];
     parts.extend(branch_link(model, branch));
     if branch.is_shared_uplink() {
-        parts.push(format!("shared by {}", counted(branch.gpus.len(), "GPU")));
+        parts.push(format!("shared by {}", branch.devices()));
     }
     parts.extend(model.is_degraded(branch).then(|| "below its best".to_owned()));
     parts.extend(branch.narrowest.then(|| "narrowest hop".to_owned()));
     parts.join("  ")
 }
 
-fn branch_name(branch: &Branch) -> String {
+fn branch_name(model: &Model, branch: &Branch) -> String {
     match &branch.kind {
         BranchKind::Node(Some(node)) => format!("NUMA node {node}"),
         BranchKind::Node(None) => "host (no NUMA node is named)".to_owned(),
         BranchKind::Uplink(port) => format!("switch below {port}"),
         BranchKind::Gpu(id) => id.to_string(),
+        BranchKind::Port(id) => or_blank(model.port(*id).map(|port| &port.info.name)),
     }
 }
 

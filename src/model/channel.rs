@@ -2,23 +2,14 @@
 //!
 //! The history and the charts work from channels, so they need not know what kind of device it is.
 
-use std::fmt;
-
-use crate::sample::{Duplex, GpuId, Reading, Totals};
+use crate::sample::{Duplex, GpuId, PortId, Reading, Totals};
 use crate::units::Rate;
 
 /// A device that has traffic counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChannelDevice {
     Gpu(GpuId),
-}
-
-impl fmt::Display for ChannelDevice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gpu(gpu) => gpu.fmt(f),
-        }
-    }
+    Port(PortId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +20,14 @@ pub enum WireKind {
     Nvlink,
     /// Its counter gives reads and writes together, as inbound traffic.
     Vram,
+    Network,
 }
 
 impl WireKind {
     /// The directions that this wire's counters tell apart.
     pub fn directions(self) -> &'static [LinkDirection] {
         match self {
-            Self::HostLink | Self::Nvlink => &[LinkDirection::In, LinkDirection::Out],
+            Self::HostLink | Self::Nvlink | Self::Network => &[LinkDirection::In, LinkDirection::Out],
             Self::Vram => &[LinkDirection::In],
         }
     }

@@ -16,18 +16,29 @@ struct ErrorsAt {
     count: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ErrorCounterWatch {
+    kept_for: Duration,
     gains: VecDeque<ErrorsAt>,
     total: Option<u64>,
     total_when_logged: Option<ErrorsAt>,
 }
 
+impl Default for ErrorCounterWatch {
+    fn default() -> Self {
+        Self::remembering(LATELY)
+    }
+}
+
 impl ErrorCounterWatch {
+    pub fn remembering(kept_for: Duration) -> Self {
+        Self { kept_for, gains: VecDeque::new(), total: None, total_when_logged: None }
+    }
+
     /// Returns the number of errors to log, if it is time to.
     pub fn observe(&mut self, at: Moment, total: u64) -> Option<u64> {
         let before = self.total.replace(total).unwrap_or(total);
-        while self.gains.pop_front_if(|gain| at.since(gain.at) > LATELY).is_some() {}
+        while self.gains.pop_front_if(|gain| at.since(gain.at) > self.kept_for).is_some() {}
         if total <= before {
             return None;
         }
@@ -41,8 +52,13 @@ impl ErrorCounterWatch {
         Some(unlogged)
     }
 
-    /// How many errors were gained in the last minute.
+    /// How many errors were gained in all the time that is remembered: a minute, by default.
     pub fn lately(&self) -> u64 {
-        self.gains.iter().map(|gain| gain.count).fold(0, u64::saturating_add)
+        self.gained_since(Moment::START)
+    }
+
+    pub fn gained_since(&self, start: Moment) -> u64 {
+        let later = self.gains.iter().rev().take_while(|gain| gain.at >= start);
+        later.map(|gain| gain.count).fold(0, u64::saturating_add)
     }
 }

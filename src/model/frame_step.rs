@@ -9,6 +9,7 @@ use super::history::Series;
 use super::job_readings::{activity, link_capacity};
 use super::rates::Traffic;
 use crate::sample::{Event, Frame, GpuFrame, GpuStatus};
+use crate::units::Rate;
 
 pub struct FrameStep<'a> {
     pub frame: &'a Frame,
@@ -17,6 +18,8 @@ pub struct FrameStep<'a> {
     /// The user asked for frames this far apart.
     pub set_interval: Duration,
     pub is_without_own_loads: bool,
+    /// The busy network ports carried this much in the frame.
+    pub busy_network: Rate,
 }
 
 impl FrameStep<'_> {
@@ -31,7 +34,7 @@ impl FrameStep<'_> {
             let channels = gpu.channels();
             gpu.history.add(*at, interval, &channels, Account::of(later, loads).ok());
             record_kernels_and_clock(gpu, interval);
-            gpu.job.observe(*at, activity(gpu, interval), link_capacity(gpu));
+            gpu.job.observe(*at, activity(gpu, interval, self.busy_network), link_capacity(gpu));
             events = events::of_processes(self.frame, &earlier, gpu);
         }
         if !is_same_answer(&earlier, later) {

@@ -13,7 +13,7 @@ use crate::units::Rate;
 /// Large copies from pinned memory reach about this share of a link's ceiling, in wire bytes.
 const ATTAINABLE_SHARE: f64 = 0.8;
 
-pub fn activity(gpu: &Gpu, time: Duration) -> Activity {
+pub fn activity(gpu: &Gpu, time: Duration, busy_network: Rate) -> Activity {
     let occupancy = Occupancy::of_anyone(&gpu.info, &gpu.frame);
     Activity {
         time,
@@ -22,6 +22,7 @@ pub fn activity(gpu: &Gpu, time: Duration) -> Activity {
         host: gpu.traffic.host,
         nvlink_share: share_of_ceiling(gpu.nvlink_channel()),
         vram_share: share_of_ceiling(gpu.vram_channel()),
+        busy_network,
         power_share: power_share(&gpu.frame),
         has_job: match occupancy.other_job() {
             Some(JobSign::CannotTell) => {

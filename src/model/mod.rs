@@ -17,6 +17,7 @@ pub mod job;
 mod job_readings;
 mod journal;
 mod judge;
+pub mod network;
 mod overview;
 mod proof;
 mod rates;
@@ -38,17 +39,18 @@ pub use growth::{Growth, ProcessTrack};
 pub use history::{History, HistoryGrid, HistoryPeriod, Series, SeriesSummary};
 pub use journal::Journal;
 pub use judge::{Observation, judge};
+pub use network::Port;
 pub use overview::{Overview, keep_gravest};
 pub use proof::{OwnTransfer, prove};
 pub use rates::Traffic;
 pub use repeats::RepeatedEvent;
-pub use sums::{HostTrafficSum, PairTraffic};
+pub use sums::{PairTraffic, TrafficSum};
 pub use watch::{OthersTraffic, Watch};
 
 use self::frame_step::FrameStep;
 use self::topology::Branch;
 use crate::sample::{
-    Conclusion, Event, ExperimentName, Frame, GpuId, Machine, Measurement, Process, Reading, Record,
+    Conclusion, Event, ExperimentName, Frame, GpuId, Machine, Measurement, Missing, PortFrame, PortId, PortKind, Process, Reading, Record,
 };
 use crate::units::Moment;
 
@@ -63,6 +65,7 @@ pub struct Model {
     /// This is the time between the last two frames. It is `None` until there are rates.
     pub interval: Option<Duration>,
     pub gpus: Vec<Gpu>,
+    pub ports: Vec<Port>,
     pub flows: Vec<FlowView>,
     pub journal: Journal,
     /// These are from the latest run of each experiment, in order of arrival.
@@ -79,6 +82,7 @@ impl Model {
                 .iter()
                 .map(|info| Gpu::new(Arc::clone(info), &machine.host))
                 .collect(),
+            ports: machine.ports().iter().cloned().map(Port::new).collect(),
             machine,
             frame: Arc::default(),
             interval: None,
@@ -102,6 +106,14 @@ impl Model {
         self.gpus.iter().find(|gpu| gpu.id() == id)
     }
 
+    pub fn port(&self, id: PortId) -> Option<&Port> {
+        self.ports.iter().find(|port| port.id() == id)
+    }
+
+    pub fn ports_worth_showing(&self) -> Vec<&Port> {
+        self.ports.iter().filter(|port| port.is_worth_showing()).collect()
+    }
+
     pub fn gpus_with_jobs(&self) -> Vec<GpuId> {
         self.gpus.iter().filter(|gpu| gpu.job.has_job()).map(Gpu::id).collect()
     }
@@ -111,7 +123,7 @@ impl Model {
         self.gpus.iter().filter_map(|gpu| gpu.watch.stretched_interval()).max()
     }
 
-    /// The machine with each GPU's own link as it is now, for showing routes and ceilings.
+    /// The machine with each GPU's and each port's own link as it is now, for showing routes and ceilings.
     pub fn machine_as_trained(&self) -> Machine {
         let mut machine = Machine::clone(&self.machine);
         for (info, gpu) in machine.gpus.iter_mut().zip(&self.gpus) {
@@ -124,12 +136,16 @@ impl Model {
                 }
             }
         }
+        if let Some(network) = &mut machine.network {
+            Arc::make_mut(network).ports = self.ports.iter().map(Port::info_as_trained).collect();
+        }
         machine
     }
 
-    /// Whether a line of the PCIe tree is a GPU whose link runs below its best.
+    /// Whether a line of the PCIe tree is a GPU or a network card whose link runs below its best.
     pub fn is_degraded(&self, branch: &Branch) -> bool {
         branch.gpu().and_then(|id| self.gpu(id)).is_some_and(Gpu::has_degraded_link)
+            || branch.port().and_then(|id| self.port(id)).is_some_and(Port::has_degraded_link)
     }
 
     pub fn account(&self, gpu: &Gpu) -> Reading<Account> {
@@ -140,8 +156,16 @@ impl Model {
         PairTraffic::between(from, to, &self.flows)
     }
 
-    pub fn host_traffic_of(&self, gpus: &[GpuId]) -> HostTrafficSum {
-        HostTrafficSum::of(gpus.iter().map(|id| self.gpu(*id)))
+    /// The traffic on the PCIe links of the GPUs and the ports at or below a line of the tree.
+    pub fn traffic_below(&self, branch: &Branch) -> TrafficSum {
+        let gpus = branch.gpus.iter().filter_map(|id| self.gpu(*id)).map(Gpu::host_channel);
+        let ports = branch.ports.iter().filter_map(|id| self.port(*id)).map(sums::on_pcie);
+        TrafficSum::of(gpus.chain(ports))
+    }
+
+    /// The traffic of all the ports of the kinds that `is_wanted` picks.
+    pub fn network_traffic(&self, is_wanted: fn(PortKind) -> bool) -> TrafficSum {
+        TrafficSum::of(self.ports.iter().filter(|port| is_wanted(port.info.kind)).map(Port::channel))
     }
 
     pub fn is_own(&self, process: &Process) -> bool {
@@ -222,14 +246,38 @@ impl Model {
             gpu.redescribe(Arc::clone(info), &machine.host);
             self.gpus.push(gpu);
         }
+        self.apply_ports(&machine);
         self.machine = Arc::new(machine);
+    }
+
+    /// Each run in a folder of recordings numbers its ports afresh, so the name must match too.
+    fn apply_ports(&mut self, machine: &Machine) {
+        let mut known = std::mem::take(&mut self.ports);
+        for info in machine.ports() {
+            let same = known.iter().position(|port| port.id() == info.id && port.info.name == info.name);
+            let mut port = same.map_or_else(|| Port::new(Arc::clone(info)), |at| known.swap_remove(at));
+            port.info = Arc::clone(info);
+            self.ports.push(port);
+        }
+    }
+
+    fn advance_ports(&mut self, frame: &Frame) -> Vec<Event> {
+        let mut events = Vec::new();
+        for port in &mut self.ports {
+            let later = frame.ports.iter().find(|later| later.id == port.id()).cloned();
+            let later = later.unwrap_or_else(|| PortFrame::silent(port.id(), Missing::Gap));
+            events.extend(port.advance(frame.at, self.interval, later));
+        }
+        events
     }
 
     fn apply_frame(&mut self, frame: &Arc<Frame>) -> Vec<Event> {
         let earlier = std::mem::replace(&mut self.frame, Arc::clone(frame));
         self.interval = self.has_frame.then(|| frame.at.since(earlier.at));
         let mut events = events::of_loads(&earlier.loads, frame);
+        events.extend(self.advance_ports(frame));
         let step = FrameStep {
+            busy_network: network::busy_rate(&self.ports),
             frame,
             since_last: self.interval,
             set_interval: self.machine.interval,

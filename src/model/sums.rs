@@ -1,7 +1,11 @@
 //! Traffic summed over several links: those between two GPUs, and those below a PCIe uplink.
 
+use std::ops::Add;
+
+use super::channel::Channel;
 use super::flows::FlowView;
 use super::gpu::Gpu;
+use super::network::Port;
 use crate::sample::{Duplex, FarEnd, FlowEnds, GpuId, Missing, Place, Reading};
 use crate::units::Rate;
 
@@ -30,25 +34,36 @@ impl PairTraffic {
     }
 }
 
-/// The traffic on the links to the host of several GPUs together.
+/// The traffic of several channels together.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HostTrafficSum {
+pub struct TrafficSum {
     pub rates: Reading<Duplex<Rate>>,
     pub is_estimated: bool,
-    /// One of the GPUs is missing from the sum.
+    /// One of the channels is missing from the sum.
     pub is_partial: bool,
 }
 
-impl HostTrafficSum {
-    /// A GPU is `None` if the model does not know it.
-    pub(super) fn of<'a>(gpus: impl Iterator<Item = Option<&'a Gpu>> + Clone) -> Self {
-        let is_estimated = gpus.clone().flatten().any(|gpu| gpu.traffic.estimated);
-        let parts: Vec<Reading<Duplex<Rate>>> =
-            gpus.map(|gpu| gpu.map_or(Err(Missing::Gap), |gpu| gpu.traffic.host)).collect();
-        let rates = match parts.first() {
-            Some(Err(why)) if parts.iter().all(Result::is_err) => Err(*why),
-            _ => Ok(parts.iter().flatten().copied().sum()),
-        };
-        Self { rates, is_estimated, is_partial: rates.is_ok() && parts.iter().any(Result::is_err) }
+impl TrafficSum {
+    /// A link that is down carries nothing, so the sum is whole without it. The sum of no channels
+    /// at all is `Unsupported`.
+    pub fn of(channels: impl Iterator<Item = Channel>) -> Self {
+        let mut sum = Self { rates: Err(Missing::Unsupported), is_estimated: false, is_partial: false };
+        for channel in channels {
+            sum.is_estimated |= channel.is_estimated;
+            sum.is_partial |= channel.rates.is_err_and(|why| why != Missing::Inactive);
+            sum.rates = match (sum.rates, channel.rates) {
+                (Ok(so_far), Ok(more)) => Ok(so_far.zip(more, Rate::add)),
+                (Ok(known), Err(_)) | (Err(_), Ok(known)) => Ok(known),
+                (Err(Missing::Unsupported | Missing::Inactive), Err(why)) | (Err(why), Err(_)) => Err(why),
+            };
+        }
+        Self { is_partial: sum.is_partial && sum.rates.is_ok(), ..sum }
     }
+}
+
+/// A port's traffic as it crosses the card's PCIe link, where "in" is from the host. What the port
+/// sends has first come in over that link.
+pub(super) fn on_pcie(port: &Port) -> Channel {
+    let rates = port.rates.map(|Duplex { rx, tx }| Duplex { rx: tx, tx: rx });
+    Channel { rates, ..port.channel() }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sample::{Frame, GpuFrame, Machine, Measurement, Record, TracePiece};
+use crate::sample::{Frame, GpuFrame, Machine, Measurement, PortFrame, Record, TracePiece};
 use crate::units::Bytes;
 
 /// A series of a digest has a name, two figures and a place in a map.
@@ -12,7 +12,8 @@ pub fn memory_of(record: &Record) -> Bytes {
     let held = match record {
         Record::Frame(frame) => {
             let gpus: usize = frame.gpus.iter().map(memory_of_gpu).sum();
-            size_of::<Frame>() + gpus + size_of_val(&frame.loads.flows[..])
+            let ports: usize = frame.ports.iter().map(memory_of_port).sum();
+            size_of::<Frame>() + gpus + ports + size_of_val(&frame.loads.flows[..])
         }
         Record::Trace(piece) => size_of::<TracePiece>() + size_of_val(&piece.samples[..]),
         Record::Result(_) => size_of::<Measurement>(),
@@ -30,4 +31,8 @@ pub fn memory_of(record: &Record) -> Bytes {
 /// The identities of processes are not counted, because all frames share them.
 fn memory_of_gpu(gpu: &GpuFrame) -> usize {
     size_of_val(gpu) + size_of_val(&gpu.links[..]) + size_of_val(gpu.listed_processes())
+}
+
+fn memory_of_port(port: &PortFrame) -> usize {
+    size_of_val(port) + size_of_val(&port.errors[..])
 }

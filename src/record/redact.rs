@@ -22,6 +22,9 @@ impl Redactor {
             Record::Event(event) if event.kind == EventKind::Memory => {
                 event.text = without_program(&without_owners(&event.text));
             }
+            Record::Event(event) if event.kind == EventKind::Health => {
+                event.text = without_hardware_address(&event.text);
+            }
             Record::Digest(digest) => self.redact_digest(Arc::make_mut(digest)),
             Record::Event(_) | Record::Result(_) | Record::Conclusion(_) | Record::Trace(_) => {}
         }
@@ -39,6 +42,8 @@ impl Redactor {
     }
 
     pub fn redact_digest(&mut self, digest: &mut Digest) {
+        let devices = std::mem::take(&mut digest.devices).into_iter();
+        digest.devices = devices.map(|(name, series)| (without_hardware_address(&name), series)).collect();
         let processes = digest.marks.iter_mut().filter_map(|mark| mark.process.as_mut());
         for identity in processes.filter_map(|process| process.identity.as_mut()) {
             self.redact_identity(identity);
@@ -70,6 +75,22 @@ fn redact_machine(machine: &mut Machine) {
     for gpu in machine.gpus.iter_mut().map(Arc::make_mut) {
         gpu.serial = gpu.serial.as_ref().map(|_| REDACTED.into());
         gpu.uuid = gpu.uuid.as_ref().map(|_| format!("{REDACTED}-{}", gpu.id).into());
+    }
+    let ports = machine.network.iter_mut().flat_map(|network| &mut Arc::make_mut(network).ports);
+    for port in ports.map(Arc::make_mut) {
+        port.name.device = without_hardware_address(&port.name.device);
+    }
+}
+
+/// Linux names some interfaces after their hardware address, as in `enx0c42a12b74ae`. Its last two
+/// digits are kept, to tell such interfaces apart. An event about a port begins with its name.
+fn without_hardware_address(text: &Text) -> Text {
+    let address = text.get(3..15).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    match address {
+        Some(_) if text.starts_with("enx") || text.starts_with("wlx") => {
+            format!("{}-{REDACTED}-{}", &text[..3], &text[13..]).into()
+        }
+        _ => text.clone(),
     }
 }
 

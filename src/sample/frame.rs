@@ -11,6 +11,7 @@ use super::kernels::KernelTimes;
 use super::keyword::keywords;
 use super::omission::Omission;
 use super::pcie::PcieLink;
+use super::port_frame::PortFrame;
 use super::process::{LocalProcess, Process, ProcessKind};
 use super::reading::{Missing, Reading};
 use super::text::Text;
@@ -26,6 +27,9 @@ pub const LEAST_ORPHANED: Bytes = Bytes::gib(1);
 pub struct Frame {
     pub at: Moment,
     pub gpus: Vec<GpuFrame>,
+    /// These are in the order of the machine's ports.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<PortFrame>,
     pub nodes: Vec<NodeMemory>,
     pub loads: Loads,
     /// What a recording left out of this frame, or since the one before it.

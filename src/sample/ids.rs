@@ -54,6 +54,15 @@ impl BusId {
         let function = u8::from_str_radix(function, 16).ok()?;
         Some(Self(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}").into()))
     }
+
+    /// The domain and the bus: `0000:3b`.
+    pub fn bus(&self) -> &str {
+        self.0.rsplit_once(':').map_or("", |(bus, _)| bus)
+    }
+
+    pub fn function(&self) -> &str {
+        self.0.rsplit_once('.').map_or("", |(_, function)| function)
+    }
 }
 
 impl fmt::Display for BusId {

@@ -10,6 +10,7 @@ use super::gpu::GpuInfo;
 use super::host::HostInfo;
 use super::ids::GpuId;
 use super::keyword::keywords;
+use super::port::{NetworkInfo, PortInfo};
 use crate::units::{Moment, nanos, ranges};
 
 keywords! {
@@ -30,6 +31,9 @@ pub struct Machine {
     pub interval: Duration,
     pub host: HostInfo,
     pub gpus: Vec<Arc<GpuInfo>>,
+    /// This is `None` until the ports have been looked for, and in a recording made without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<Arc<NetworkInfo>>,
 }
 
 /// The wall clock before it stepped, or before the machine slept.
@@ -54,6 +58,10 @@ impl Machine {
 
     pub fn gpu(&self, id: GpuId) -> Option<&GpuInfo> {
         self.gpus.iter().find(|gpu| gpu.id == id).map(Arc::as_ref)
+    }
+
+    pub fn ports(&self) -> &[Arc<PortInfo>] {
+        self.network.as_ref().map_or(&[], |network| &network.ports)
     }
 
     pub fn ids(&self) -> Vec<GpuId> {

@@ -23,10 +23,14 @@ keywords! {
         Inactive = "inactive",
         /// The call failed, or gave an impossible value.
         Failed = "failed",
+        /// The counter has reached its highest value, and stays there until it is reset.
+        Stuck = "stuck",
+        /// A container's network namespace does not show it.
+        Hidden = "hidden",
     }
 }
 
-/// One value for each direction. RX is into the GPU.
+/// One value for each direction. RX is into the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Duplex<T> {
     pub rx: T,

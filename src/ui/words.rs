@@ -28,7 +28,7 @@ pub fn missing(why: Missing) -> Phrase {
         Missing::Unsupported => phrase("n/a", Role::Muted),
         Missing::Gap => phrase("…", Role::Muted),
         Missing::Inactive => phrase("down", Role::Muted),
-        Missing::Denied | Missing::Stale | Missing::Failed => {
+        Missing::Denied | Missing::Stale | Missing::Failed | Missing::Stuck | Missing::Hidden => {
             phrase(why.to_string(), Role::Warning)
         }
         Missing::Lost => phrase("lost", Role::Fault.bold()),

@@ -184,6 +184,7 @@ impl Synthetic {
             interval: Duration::from_secs(1),
             host: HostInfo { name: format!("{SECRET}-node").into(), ..HostInfo::default() },
             gpus: (0..gpus).map(|id| Arc::new(info(id, gpus, links))).collect(),
+            network: None,
         };
         let gpus = machine.gpus.iter().map(|info| first_frame(info)).collect();
         let mut frame = Frame { gpus, ..Frame::default() };

@@ -102,10 +102,10 @@ impl Host for RealHost {
         std::process::id()
     }
 
-    fn read(&self, path: &str) -> Option<String> {
+    fn try_read(&self, path: &str) -> io::Result<String> {
         let mut bytes = Vec::with_capacity(PAGE);
-        fs::File::open(self.locate(path)).ok()?.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        fs::File::open(self.locate(path))?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn list(&self, path: &str) -> Vec<String> {

@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 use serde_json::Value;
 
 use crate::export::field::Field;
+use crate::sample::Totals;
 
 /// Each label is a name and a value, in the form that prometheus-client encodes.
 pub type Labels = Vec<(&'static str, String)>;
@@ -19,6 +20,27 @@ pub struct MetricDescriptor {
     /// It lacks the prefix `gpulinktop_`. A name that ends in `_total` is a counter's.
     pub name: &'static str,
     pub help: &'static str,
+}
+
+pub fn with_label(labels: &Labels, name: &'static str, value: &dyn ToString) -> Labels {
+    labels.iter().cloned().chain([(name, value.to_string())]).collect()
+}
+
+/// A byte counter and the time that it covers.
+pub struct TrafficMetrics {
+    pub bytes: MetricDescriptor,
+    pub seconds: MetricDescriptor,
+}
+
+impl TrafficMetrics {
+    /// A counter that has covered no time has counted nothing, which is not the same as zero.
+    pub fn add_to(&self, families: &mut Families, labels: &Labels, totals: Totals) {
+        if !totals.covered.is_zero() {
+            families.add(self.bytes, &with_label(labels, "direction", &"rx"), totals.rx);
+            families.add(self.bytes, &with_label(labels, "direction", &"tx"), totals.tx);
+            families.add(self.seconds, labels, totals.covered);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

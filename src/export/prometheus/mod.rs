@@ -2,12 +2,12 @@
 
 mod families;
 mod names;
+mod ports;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use self::families::{Families, Labels};
-use self::names::TrafficMetrics;
+use self::families::{Families, Labels, with_label};
 use super::field::Field;
 use super::gpu;
 use super::page::or_blank;
@@ -26,19 +26,6 @@ pub struct Metrics {
     link_totals: BTreeMap<GpuId, BTreeMap<u32, Totals>>,
 }
 
-fn with_label(labels: &Labels, name: &'static str, value: &dyn ToString) -> Labels {
-    labels.iter().cloned().chain([(name, value.to_string())]).collect()
-}
-
-/// A counter that has covered no time has counted nothing, which is not the same as zero.
-fn add_traffic(families: &mut Families, metrics: &TrafficMetrics, labels: &Labels, totals: Totals) {
-    if !totals.covered.is_zero() {
-        families.add(metrics.bytes, &with_label(labels, "direction", &"rx"), totals.rx);
-        families.add(metrics.bytes, &with_label(labels, "direction", &"tx"), totals.tx);
-        families.add(metrics.seconds, labels, totals.covered);
-    }
-}
-
 impl Metrics {
     pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -53,6 +40,7 @@ impl Metrics {
             add_host_link(&mut families, &labels, gpu);
             self.add_nvlink(&mut families, &labels, gpu);
         }
+        model.ports.iter().for_each(|port| ports::add_port(&mut families, port));
         add_findings(&mut families, report);
         add_loads(&mut families, model);
         families.into_text()
@@ -74,7 +62,7 @@ impl Metrics {
             }
         }
         if gpu.frame.links.iter().any(|link| link.traffic.is_ok()) {
-            add_traffic(families, &names::NVLINK, labels, sum_of_links(last_known.values()));
+            names::NVLINK.add_to(families, labels, sum_of_links(last_known.values()));
         }
     }
 }
@@ -92,7 +80,7 @@ fn add_link(families: &mut Families, labels: &Labels, gpu: &Gpu, link: &LinkFram
     let info = gpu.info.active_links().find(|info| info.link == link.link);
     families.add(names::LINK_CEILING, labels, info.map(|info| info.speed));
     if let Ok(totals) = link.traffic {
-        add_traffic(families, &names::LINK, labels, totals);
+        names::LINK.add_to(families, labels, totals);
     }
     if let Ok(errors) = link.errors {
         for (kind, count) in [
@@ -193,8 +181,8 @@ fn add_host_link(families: &mut Families, labels: &Labels, gpu: &Gpu) {
             &traffic.source,
         );
         families.add(names::PCIE_INFO, &about, true);
-        add_traffic(families, &names::PCIE, labels, traffic.counted);
-        add_traffic(families, &names::PCIE_ESTIMATED, labels, traffic.estimated);
+        names::PCIE.add_to(families, labels, traffic.counted);
+        names::PCIE_ESTIMATED.add_to(families, labels, traffic.estimated);
     }
     if let Ok(errors) = gpu.frame.pcie_errors {
         for (kind, count) in [
@@ -215,7 +203,10 @@ fn add_findings(families: &mut Families, report: &Report) {
     for finding in &report.findings {
         let labels =
             vec![("id", finding.id.to_string()), ("severity", finding.severity.to_string())];
-        if finding.gpus.is_empty() {
+        for port in &finding.ports {
+            families.add(names::FINDING, &with_label(&labels, "port", port), true);
+        }
+        if finding.gpus.is_empty() && finding.ports.is_empty() {
             families.add(names::FINDING, &labels, true);
         }
         for gpu in &finding.gpus {

@@ -1,15 +1,9 @@
 //! Every metric's name and help. `docs/prometheus.md` lists them with their labels.
 
-use super::families::MetricDescriptor;
+use super::families::{MetricDescriptor, TrafficMetrics};
 
 const fn metric(name: &'static str, help: &'static str) -> MetricDescriptor {
     MetricDescriptor { name, help }
-}
-
-/// A byte counter and the time that it covers.
-pub struct TrafficMetrics {
-    pub bytes: MetricDescriptor,
-    pub seconds: MetricDescriptor,
 }
 
 pub const PCIE: TrafficMetrics = TrafficMetrics {
@@ -43,6 +37,10 @@ pub const LINK: TrafficMetrics = TrafficMetrics {
         "The time during which the link was counted.",
     ),
 };
+pub const PORT: TrafficMetrics = TrafficMetrics {
+    bytes: metric("network_bytes_total", "Bytes on a network port. rx is into this host."),
+    seconds: metric("network_covered_seconds_total", "The time during which the port was counted."),
+};
 pub const VRAM: TrafficMetrics = TrafficMetrics {
     bytes: metric("vram_bytes_total", "Bytes read from and written to GPU memory."),
     seconds: metric("vram_covered_seconds_total", "The time during which GPU memory was counted."),
@@ -73,6 +71,14 @@ pub const LINK_CEILING: MetricDescriptor =
     metric("nvlink_link_ceiling_bytes_per_second", "The most that one link carries each way.");
 pub const LINK_ERRORS: MetricDescriptor =
     metric("nvlink_link_errors_total", "A link's errors since the exporter started.");
+pub const PORT_INFO: MetricDescriptor = metric("network_info", "What names a network port, and its nearest GPUs.");
+pub const PORT_UP: MetricDescriptor = metric("network_up", "1 for a port that is active.");
+pub const PORT_CEILING: MetricDescriptor =
+    metric("network_ceiling_bytes_per_second", "The most that a port carries each way.");
+pub const PORT_ERRORS: MetricDescriptor =
+    metric("network_errors_total", "A port's errors since the exporter started.");
+pub const PORT_CONGESTION: MetricDescriptor =
+    metric("network_congestion_total", "A port's signs of congestion since the exporter started.");
 pub const CONFIDENTIAL: MetricDescriptor =
     metric("confidential", "1 while confidential computing is on.");
 pub const SM_CLOCK: MetricDescriptor =
@@ -95,7 +101,7 @@ pub const PROCESSES: MetricDescriptor =
     metric("gpu_processes", "The processes that the driver lists.");
 pub const FINDINGS: MetricDescriptor = metric("findings", "How many findings the doctor has.");
 pub const FINDING: MetricDescriptor =
-    metric("finding", "1 for each finding and GPU that it concerns.");
+    metric("finding", "1 for each finding and GPU or port that it concerns.");
 pub const LOAD: MetricDescriptor =
     metric("load_payload_bytes_total", "Bytes delivered by a simulated load.");
 

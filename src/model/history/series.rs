@@ -38,6 +38,8 @@ impl Series {
                 (WireKind::Nvlink, LinkDirection::In) => "nvlink-in",
                 (WireKind::Nvlink, LinkDirection::Out) => "nvlink-out",
                 (WireKind::Vram, _) => "vram",
+                (WireKind::Network, LinkDirection::In) => "network-in",
+                (WireKind::Network, LinkDirection::Out) => "network-out",
             },
             Self::Memory(MemoryHolder::DriverReserve) => "memory-reserved",
             Self::Memory(MemoryHolder::OtherProcesses) => "memory-processes",

@@ -11,6 +11,8 @@ const FULLY_UTILIZED: f64 = 0.98;
 const LOW_POWER: f64 = 0.5;
 /// NVLink and the VRAM are flat below this share of their ceilings.
 const FLAT: f64 = 0.002;
+/// The slowest port that counts as busy reaches this mean by being so for half of the time.
+const BUSY_NETWORK: Rate = Rate::gb(0.05);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Activity {
@@ -22,6 +24,8 @@ pub struct Activity {
     /// These two are shares of their ceilings. NVLink's is that of its busier direction.
     pub nvlink_share: Reading<f64>,
     pub vram_share: Reading<f64>,
+    /// The busy ports of the whole machine carried this much, whichever job it was for.
+    pub busy_network: Rate,
     /// The power drawn, as a share of the limit.
     pub power_share: Reading<f64>,
     /// It is an error if the GPU did not answer, or says nothing of who is on it.
@@ -42,6 +46,7 @@ impl Activity {
             host: either(self.host, other.host, |one, two| blend.rates(one, two)),
             nvlink_share: blend.shares(self.nvlink_share, other.nvlink_share),
             vram_share: blend.shares(self.vram_share, other.vram_share),
+            busy_network: Rate(blend.of(self.busy_network.0, other.busy_network.0)),
             power_share: blend.shares(self.power_share, other.power_share),
             has_job: either(self.has_job, other.has_job, |one, two| one || two),
             processes: self.processes.max(other.processes),
@@ -54,11 +59,15 @@ impl Activity {
 
     /// Whether kernels run all the time and get nothing done, as they do while they wait in a loop.
     pub(super) fn is_spinning(&self) -> bool {
-        let is_flat = self.host.is_ok_and(|rates| rates.larger() < QUIET)
+        let is_flat = !self.is_network_busy() && self.host.is_ok_and(|rates| rates.larger() < QUIET)
             && [self.nvlink_share, self.vram_share].iter().flatten().all(|share| *share < FLAT);
         is_flat
             && self.utilization.is_ok_and(|share| share >= FULLY_UTILIZED)
             && self.power_share.is_ok_and(|share| share < LOW_POWER)
+    }
+
+    pub(super) fn is_network_busy(&self) -> bool {
+        self.busy_network >= BUSY_NETWORK
     }
 
     pub fn kernel_share(&self) -> Reading<f64> {

@@ -23,6 +23,7 @@ keywords! {
         TooManyBytes = "too-many-bytes",
         SlowLoader = "slow-loader",
         TinyKernels = "tiny-kernels",
+        BusyNetwork = "busy-network",
     }
 }
 
@@ -83,6 +84,11 @@ impl LikelyCause {
             Self::SlowLoader => (
                 "a slow loader or other work on the CPU",
                 "speed it up or add workers (num_workers)",
+                None,
+            ),
+            Self::BusyNetwork => (
+                "data from the network or other nodes",
+                "cache its input on the node, and have the doctor check the ports",
                 None,
             ),
             Self::TinyKernels => (
@@ -154,6 +160,9 @@ fn of_an_idle_gpu(evidence: &Evidence, link: LinkUse) -> Vec<LikelyCause> {
     let mut causes = vec![LikelyCause::SlowLoader];
     if running > WORTH_MENDING / 5.0 && evidence.tiny_kernel_share() > running / 2.0 {
         causes.insert(0, LikelyCause::TinyKernels);
+    }
+    if evidence.activity.is_network_busy() {
+        causes.insert(0, LikelyCause::BusyNetwork);
     }
     if link.active_share >= WORTH_MENDING && evidence.are_copies_slow() == Some(true) {
         causes.extend(of_slow_copies(evidence, link).first());

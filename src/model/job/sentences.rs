@@ -15,6 +15,11 @@ pub fn waits_for(evidence: &Evidence, decision: Decision) -> String {
         Ok(Bound::Compute) => format!("This job is bound by its kernels: {}", kernels(evidence)),
         Ok(Bound::SlowCopies) => format!("This job waits for slow copies: {}", copies(evidence)),
         Ok(Bound::Link) => format!("This job waits for a full link: {}", copies(evidence)),
+        Ok(Bound::Host) if evidence.activity.is_network_busy() => format!(
+            "This job may wait for the network, which is busy with {}: {}, and the link is mostly idle",
+            evidence.activity.busy_network,
+            kernels(evidence)
+        ),
         Ok(Bound::Host) => format!(
             "This job waits for a CPU, a disk or the network: {}, and the link is mostly idle",
             kernels(evidence)
@@ -67,7 +72,7 @@ pub fn what_to_do(
 ) -> String {
     match (decision, likeliest) {
         (Err(doubt), _) => explain_doubt(evidence, doubt),
-        (Ok(Bound::Host), _) if speedup.is_none() => "It ran next to nothing in this time; if it \
+        (Ok(Bound::Host), _) if speedup.is_none() && !evidence.activity.is_network_busy() => "It ran next to nothing in this time; if it \
                                                       should be working, look at its loader."
             .to_owned(),
         (Ok(bound), Some(cause)) => {

@@ -2,6 +2,7 @@
 
 mod energy;
 mod gpu;
+mod port;
 mod slowdown;
 mod span;
 mod tenancy;
@@ -10,6 +11,7 @@ mod wire;
 
 pub use energy::EnergyTotal;
 pub use gpu::GpuSummary;
+pub use port::PortSummary;
 pub use slowdown::SlowdownTotal;
 pub use span::{SpanSummary, SpanTally};
 pub use tenancy::{Owner, Subject};

@@ -1,9 +1,10 @@
-//! Follows all the GPUs through a span, frame by frame.
+//! Follows all the GPUs and the network ports through a span, frame by frame.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::gpu::{GpuSummary, GpuTally};
+use super::port::{PortSummary, PortTallies};
 use super::tenancy::Subject;
 use crate::model::Model;
 use crate::sample::GpuId;
@@ -19,6 +20,8 @@ pub struct SpanSummary {
     /// Only other jobs used these. There are none unless the subject is a command.
     pub others_gpus: Vec<GpuId>,
     pub unused_gpus: Vec<GpuId>,
+    /// These carried the traffic of the whole machine, whatever the subject is.
+    pub ports: Vec<PortSummary>,
 }
 
 impl SpanSummary {
@@ -32,6 +35,7 @@ pub struct SpanTally {
     start: Moment,
     end: Moment,
     gpus: BTreeMap<GpuId, GpuTally>,
+    ports: PortTallies,
 }
 
 impl SpanTally {
@@ -43,7 +47,7 @@ impl SpanTally {
         let gpus = gpus
             .map(|gpu| (gpu.id(), GpuTally::new(gpu, start, &mut subject, is_before_command)))
             .collect();
-        Self { subject, start, end: start, gpus }
+        Self { subject, start, end: start, gpus, ports: PortTallies::new(&model.ports) }
     }
 
     pub fn start(&self) -> Moment {
@@ -54,6 +58,7 @@ impl SpanTally {
     pub fn observe(&mut self, model: &Model) {
         let interval = model.now().since(self.end);
         self.end = self.end.max(model.now());
+        self.ports.observe(&model.ports, interval);
         for gpu in &model.gpus {
             if let Some(tally) = self.gpus.get_mut(&gpu.id()) {
                 tally.observe(gpu, interval, &mut self.subject);
@@ -71,6 +76,7 @@ impl SpanTally {
             gpus: Vec::new(),
             others_gpus: Vec::new(),
             unused_gpus: Vec::new(),
+            ports: self.ports.summaries(self.end.since(self.start)),
         };
         for gpu in &model.gpus {
             match self.gpus.get(&gpu.id()) {

@@ -86,10 +86,10 @@ const LEGENDS: [LabelLegend; 6] = [
     LabelLegend { prefix: "SYS", text: "SYS = across NUMA nodes" },
 ];
 
-/// Explains those of nvidia-smi's labels that some of `pairs` have.
-pub fn label_legends(pairs: &[Pair]) -> Vec<&'static str> {
+/// Explains those of nvidia-smi's labels that are among `labels`.
+pub fn label_legends(labels: &[&str]) -> Vec<&'static str> {
     (LEGENDS.iter())
-        .filter(|legend| pairs.iter().any(|pair| pair.label.starts_with(legend.prefix)))
+        .filter(|legend| labels.iter().any(|label| label.starts_with(legend.prefix)))
         .map(|legend| legend.text)
         .collect()
 }

@@ -46,9 +46,11 @@ pub const BUILTIN_FILES: &[BuiltinFile] = builtin_files![
     "lost-gpu",
     "driver-mismatch",
     "mig",
+    "lost-rail",
     "pageable-job",
     "job-shapes",
     "hung-job",
+    "tcp-fallback",
 ];
 
 pub fn builtin_text(name: &str) -> Option<&'static str> {

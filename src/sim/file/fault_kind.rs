@@ -1,6 +1,6 @@
 //! The kinds of `[[fault]]` entry, and the keys that each takes.
 
-use crate::sample::keywords;
+use crate::sample::{Keyword, keywords};
 
 keywords! {
     pub enum FaultKind {
@@ -46,6 +46,14 @@ keywords! {
         VersionMismatch = "version-mismatch",
         NoPermission = "no-permission",
         ContainerBlocked = "container-blocked",
+        PortDown = "port-down",
+        PortNoManager = "port-no-manager",
+        PortGone = "port-gone",
+        PortFlaps = "port-flaps",
+        PortSlow = "port-slow",
+        PortNarrow = "port-narrow",
+        PortErrors = "port-errors",
+        PortSlowReads = "port-slow-reads",
     }
 }
 
@@ -62,8 +70,8 @@ impl FaultKind {
             | Self::NotLoaded
             | Self::NoPermission
             | Self::ContainerBlocked => return Vec::new(),
-            Self::SlowLink | Self::NarrowPort => &["link"],
-            Self::PcieReplays | Self::CorrectableEcc | Self::UncorrectableEcc => &["every"],
+            Self::SlowLink | Self::NarrowPort | Self::PortNarrow => &["link"],
+            Self::PcieReplays | Self::PortFlaps | Self::CorrectableEcc | Self::UncorrectableEcc => &["every"],
             Self::PowerLimit => &["watts"],
             Self::LockedClock => &["megahertz"],
             Self::SlowPeer => &["rate"],
@@ -76,10 +84,13 @@ impl FaultKind {
             Self::LinksDown => &["links"],
             Self::LinkErrors => &["links", "counter", "every"],
             Self::OrphanMemory => &["memory"],
-            Self::StuckCalls => &["delay"],
+            Self::StuckCalls | Self::PortSlowReads => &["delay"],
             Self::Xid => &["code", "every"],
+            Self::PortSlow => &["gigabits"],
+            Self::PortErrors => &["error", "every"],
             _ => &[],
         };
-        [own_keys, &["gpus", "after", "until"]].concat()
+        let devices = if self.word().starts_with("port-") { "ports" } else { "gpus" };
+        [own_keys, &[devices, "after", "until"]].concat()
     }
 }

@@ -7,13 +7,14 @@ use toml::Spanned;
 use super::fault_kind::FaultKind;
 use super::key::{OptionalKey, distinct_indices, link_with_lanes, period};
 use super::mistake::{Checked, FaultRequirement, Mistake, MistakeAtOffset};
+use super::ports;
 use super::schema::{FaultKeys, KeyTable};
 use super::values::driver_branch;
 use crate::driver::cuda::CudaError;
 use crate::driver::nvml::NvmlError;
-use crate::sample::PcieLink;
+use crate::sample::{PcieLink, PortError};
 use crate::sim::plan::{
-    Condition, Defect, DeviceOwner, Fault, LinkError, Plan, Slice, StartFailure,
+    Condition, Defect, DeviceOwner, Fault, LinkError, Plan, PortDefect, Slice, StartFailure,
 };
 use crate::units::{Bytes, Rate};
 
@@ -157,7 +158,33 @@ impl FaultReader<'_> {
             }
             FaultKind::NoPermission => Defect::Start(StartFailure::NoPermission),
             FaultKind::ContainerBlocked => Defect::Start(StartFailure::ContainerBlocked),
+            FaultKind::PortDown => self.on_ports(PortDefect::Down)?,
+            FaultKind::PortNoManager => self.on_ports(PortDefect::NoSubnetManager)?,
+            FaultKind::PortGone => self.on_ports(PortDefect::Gone)?,
+            FaultKind::PortFlaps => self.port_errors(PortError::LinkDowned)?,
+            FaultKind::PortSlow => self.on_ports(PortDefect::Slow { gigabits: self.gigabits()? })?,
+            FaultKind::PortNarrow => self.on_ports(PortDefect::NarrowCard(self.pcie_link()?))?,
+            FaultKind::PortErrors => self.port_errors(keys.error.value_or(PortError::Symbols))?,
+            FaultKind::PortSlowReads => self.on_ports(PortDefect::SlowReads(keys.delay.parsed()))?,
         })
+    }
+
+    fn on_ports(&self, defect: PortDefect) -> Checked<Defect> {
+        let key = &self.keys.ports;
+        let ports = ports::named(key.value(), self.plan).map_err(|mistake| {
+            if key.is_some() { key.refuse(mistake) } else { self.keys.kind.refuse(mistake) }
+        })?;
+        Ok(Defect::OnPorts { ports, defect })
+    }
+
+    fn port_errors(&self, counter: PortError) -> Checked<Defect> {
+        self.on_ports(PortDefect::Errors { counter, every: self.every()? })
+    }
+
+    fn gigabits(&self) -> Checked<u32> {
+        let key = &self.keys.gigabits;
+        let gigabits = key.value().ok_or_else(|| self.lacks(FaultRequirement::Gigabits))?;
+        key.within("gigabits", 1..=ports::MOST_GIGABITS, gigabits)
     }
 
     fn lacks(&self, requirement: FaultRequirement) -> MistakeAtOffset {

@@ -4,6 +4,7 @@ use toml::Spanned;
 
 use super::key::{OptionalKey, distinct_indices, period};
 use super::mistake::{Checked, Mistake};
+use super::ports;
 use super::schema::{JobKeys, TrafficKeys};
 use super::step::step;
 use super::values::Parsed;
@@ -41,7 +42,7 @@ fn share_a_pid(one: &JobPlan, other: &JobPlan) -> bool {
 
 fn check_limits(jobs: &[JobPlan]) -> Result<(), Mistake> {
     let processes: usize = jobs.iter().map(|job| job.pids.len()).sum();
-    let traffic: usize = jobs.iter().map(|job| job.traffic.len()).sum();
+    let traffic: usize = jobs.iter().map(|job| job.traffic.len() + job.network.len()).sum();
     if processes > MOST_PROCESSES as usize || traffic > MOST_TRAFFIC {
         return Err(Mistake::JobsTooLarge {
             most_processes: MOST_PROCESSES,
@@ -96,6 +97,7 @@ fn job(keys: &JobKeys, next_pid: u32, plan: &Plan) -> Checked<JobPlan> {
         step: step(keys)?,
         period: period(&keys.after, &keys.until)?,
         traffic,
+        network: ports::traffic(&keys.network.value().unwrap_or_default(), plan)?,
         stays: keys.stays.value_or(usual.stays),
         listed: keys.listed.value_or(usual.listed),
         alive: keys.alive.value_or(usual.alive),

@@ -4,7 +4,7 @@ use super::key::{OptionalKey, distinct_indices, link_with_lanes};
 use super::mistake::{Checked, Mistake};
 use super::schema::{GpuKeys, HostKeys, MachineKeys, NvlinkKeys, PcieKeys};
 use super::values::driver_branch;
-use super::{faults, jobs, wiring};
+use super::{faults, jobs, ports, wiring};
 use crate::sample::{NodeId, PeerAccess, canonical_word};
 use crate::sim::plan::{CARDS, CardModel, HostPlan, Pcie, Plan};
 use crate::units::{Bytes, Rate, narrow};
@@ -27,9 +27,11 @@ pub fn plan(keys: &MachineKeys) -> Checked<Plan> {
         host,
         card,
         count,
+        ports: Vec::new(),
         faults: Vec::new(),
         jobs: Vec::new(),
     };
+    plan.ports = ports::all(&keys.port, &plan)?;
     // Faults are checked against the hardware, and jobs against the memory that the faults leave.
     plan.faults = faults::all(&keys.fault, &plan)?;
     plan.jobs = jobs::all(&keys.job, &plan)?;
@@ -91,6 +93,7 @@ fn host(keys: &HostKeys) -> Checked<HostPlan> {
         nodes,
         cpu_nodes: keys.cpu_nodes.within("cpu-nodes", 1..=nodes, nodes)?,
         virtual_machine: keys.virtual_machine.value_or(false),
+        nccl_topology: keys.nccl_topology.value_or(false),
         iommu: keys.iommu.value_or(false),
         container,
         pid_namespace: keys.pid_namespace.value_or(container),

@@ -74,6 +74,28 @@ pub enum Mistake {
     #[error("GPU {one} has {links} links to GPU {other}, which has {links_back} back")]
     AsymmetricMesh { one: usize, other: usize, links: usize, links_back: usize },
 
+    // These are made in a `[[port]]`, or where one is named.
+    #[error("a machine can have at most {most} ports")]
+    TooManyPorts { most: usize },
+    #[error("a port needs a `kind`")]
+    PortWithoutKind,
+    #[error("a port's name has from 1 to 32 letters, digits, `_` and `-`")]
+    MalformedPortName,
+    #[error("another port is called `{0}`")]
+    PortNameTaken(String),
+    #[error("leave `count` out, since `beside-each-gpu` makes one port for each GPU")]
+    CountBesideEachGpu,
+    #[error("there is room for one card beside each GPU, with at most 14 GPUs on a switch")]
+    NoRoomBesideGpu,
+    #[error("only an interface can have an unknown speed")]
+    RdmaWithoutSpeed,
+    #[error("`on` puts an interface on the card of an earlier RDMA port, and `ipoib` needs it")]
+    WrongCarrier,
+    #[error("there is no port `{name}`; this machine has {}", ports_or_none(.known))]
+    NoSuchPort { name: String, known: Vec<String> },
+    #[error("this concerns no port; name some in `ports`, or give the machine RDMA ports")]
+    NoPorts,
+
     // These are made in a `[[fault]]`.
     #[error("a machine can have at most {most} faults")]
     TooManyFaults { most: usize },
@@ -132,6 +154,8 @@ pub enum FaultRequirement {
     Rate,
     #[error("`memory`")]
     Memory,
+    #[error("`gigabits`")]
+    Gigabits,
     #[error("`watts`")]
     Watts,
     #[error("`megahertz`")]
@@ -160,6 +184,10 @@ impl Mistake {
     pub(super) fn at_offset(self, offset: usize) -> MistakeAtOffset {
         MistakeAtOffset { offset, mistake: self }
     }
+}
+
+fn ports_or_none(names: &[String]) -> String {
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 fn known_models() -> String {

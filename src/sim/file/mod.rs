@@ -1,7 +1,7 @@
 //! Machine files. `docs/machines.md` is the reference.
 //!
 //! The text is first read into the keys of `schema`, each with its place in the file. `machine`
-//! then checks the keys and turns them into a plan, with the help of `wiring`, `faults` and `jobs`.
+//! then checks the keys and turns them into a plan, with the help of `wiring`, `ports`, `faults` and `jobs`.
 
 mod builtin;
 mod fault_kind;
@@ -10,6 +10,7 @@ mod jobs;
 mod key;
 mod machine;
 mod mistake;
+mod ports;
 mod schema;
 mod step;
 mod values;

@@ -9,8 +9,8 @@ use toml::Spanned;
 use super::fault_kind::FaultKind;
 use super::key::TomlKey;
 use super::values::{Parsed, TrafficEnd};
-use crate::sample::{PcieLink, PeerAccess, ProcessKind};
-use crate::sim::plan::{DeviceOwner, FarEndNames, KernelKind, LinkCounters, LinkError};
+use crate::sample::{PcieLink, PeerAccess, PortError, PortKind, ProcessKind};
+use crate::sim::plan::{DeviceOwner, FarEndNames, KernelKind, LinkCounters, LinkError, PortCounters};
 use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
 
@@ -65,6 +65,7 @@ key_tables! {
         nodes: u32,
         cpu_nodes: u32,
         virtual_machine: bool,
+        nccl_topology: bool,
         iommu: bool,
         container: bool,
         pid_namespace: bool,
@@ -115,6 +116,17 @@ key_tables! {
         sleep: bool,
         slow_counters: bool,
     }
+    PortKeys {
+        kind: PortKind,
+        name: String,
+        count: usize,
+        beside_each_gpu: bool,
+        gigabits: u32,
+        board: String,
+        on: String,
+        cabled: bool,
+        counters: PortCounters,
+    }
     FaultKeys {
         kind: FaultKind,
         gpus: Vec<usize>,
@@ -133,6 +145,9 @@ key_tables! {
         watts: u32,
         megahertz: u32,
         owner: DeviceOwner,
+        ports: Vec<String>,
+        gigabits: u32,
+        error: PortError,
     }
     JobKeys {
         gpus: Vec<usize>,
@@ -150,6 +165,7 @@ key_tables! {
         after: Parsed<Duration>,
         until: Parsed<Duration>,
         traffic: Vec<Spanned<TrafficKeys>>,
+        network: Vec<Spanned<NetworkKeys>>,
         step: Vec<Spanned<PhaseKeys>>,
         stays: bool,
         listed: bool,
@@ -180,6 +196,16 @@ pub struct PhaseKeys {
     pub busy: Option<u32>,
 }
 
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `ports`, `in` and `out`")]
+pub struct NetworkKeys {
+    pub ports: Option<Vec<String>>,
+    #[serde(rename = "in")]
+    pub inward: Option<Parsed<Rate>>,
+    #[serde(rename = "out")]
+    pub outward: Option<Parsed<Rate>>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MachineKeys {
@@ -190,6 +216,7 @@ pub struct MachineKeys {
     pub gpu: GpuKeys,
     pub pcie: PcieKeys,
     pub nvlink: NvlinkKeys,
+    pub port: Vec<Spanned<PortKeys>>,
     pub fault: Vec<Spanned<FaultKeys>>,
     pub job: Vec<Spanned<JobKeys>>,
 }
@@ -208,6 +235,9 @@ impl MachineKeys {
         self.gpu.inherit(base.gpu, span);
         self.pcie.inherit(base.pcie, span);
         self.nvlink.inherit(base.nvlink, span);
+        if self.port.is_empty() {
+            self.port = base.port.into_iter().map(|entry| moved_to(entry, span)).collect();
+        }
         self.fault.splice(..0, base.fault.into_iter().map(|entry| moved_to(entry, span)));
         self.job.splice(..0, base.job.into_iter().map(|entry| moved_to(entry, span)));
     }

@@ -11,10 +11,10 @@ use crate::driver::{Address, Content, Host, Termination};
 use crate::sample::NodeId;
 use crate::sim::calls::Answer;
 use crate::sim::cuda::costs::FIRST_TOUCH;
-use crate::sim::plan::{MemoryPlace, OWN_USER, StartFailure};
+use crate::sim::plan::{MemoryPlace, OWN_USER, PortDefect, StartFailure};
 use crate::sim::shared::SharedMachine;
 use crate::sim::world::{BufferKind, ContentTag, InBuffer, SentSignal, SimBuffer};
-use crate::units::{Bytes, Rate, narrow};
+use crate::units::{Bytes, Moment, Rate, narrow};
 
 /// One core reaches these rates.
 const COPYING: Rate = Rate::gb(6.6);
@@ -48,6 +48,18 @@ impl SimHost {
         self.files.get(path, &self.machine.world()).ok_or_else(|| errno(libc::ENOENT))
     }
 
+    /// Only the files below a port's number go to its firmware, and `link_layer` is not among them.
+    fn wait_for_firmware(&self, path: &str) {
+        let asks_firmware = path.contains("/ports/") && !path.ends_with("/link_layer");
+        let Some(port) = asks_firmware.then(|| self.files.port_of(path)).flatten() else { return };
+        let now = self.machine.clock.now();
+        for defect in self.machine.plan.port_defects(port, now) {
+            if let PortDefect::SlowReads(delay) = defect {
+                self.machine.sleep_until(delay.map_or(Moment::NEVER, |delay| now + delay));
+            }
+        }
+    }
+
     /// Checks that the CPU can address a range.
     fn kind_of(&self, start: Address, size: Bytes) -> io::Result<BufferKind> {
         let kind = self.machine.world().memory.kind_of(start, size);
@@ -75,12 +87,14 @@ impl Host for SimHost {
         self.machine.world().jobs.own_pid
     }
 
-    fn read(&self, path: &str) -> Option<String> {
+    fn try_read(&self, path: &str) -> io::Result<String> {
+        self.wait_for_firmware(path);
         self.call("read", || match self.file(path)? {
             HostFile::Text(text) => Ok(text),
+            // A test can count these, as the lines that a real device would write to the kernel's log.
+            HostFile::Refusing => self.call("refused read", || Err(errno(libc::EINVAL))),
             _ => Err(errno(libc::EINVAL)),
         })
-        .ok()
     }
 
     fn list(&self, path: &str) -> Vec<String> {

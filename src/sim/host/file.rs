@@ -5,4 +5,6 @@ pub enum HostFile {
     Text(String),
     Link(String),
     Device,
+    /// Reading it fails with EINVAL.
+    Refusing,
 }

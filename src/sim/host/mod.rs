@@ -2,6 +2,8 @@
 
 mod driver;
 mod file;
+mod pci;
+mod ports;
 mod processes;
 mod system;
 mod tree;

@@ -1,19 +1,17 @@
 //! The files that describe the system: PCI devices, NUMA nodes, memory and the driver.
 
 use super::file::HostFile;
+use super::pci::{BRIDGE, BROADCOM, INTEL, add_device, add_link};
+use super::ports::add_ports;
 use super::processes::{own_cgroup, users};
-use super::tree::{HostTree, PCI_DEVICES};
+use super::tree::HostTree;
 use crate::sample::{NodeId, PcieLink};
 use crate::sim::plan::{Defect, DeviceOwner, Pcie, Plan, StartFailure};
-use crate::sim::world::World;
 use crate::units::Bytes;
 
 pub const CPUS_PER_NODE: usize = 32;
 const NVIDIA: &str = "0x10de";
-const INTEL: &str = "0x8086";
-const BROADCOM: &str = "0x1000";
 const QEMU: &str = "0x1b36";
-const BRIDGE: &str = "0x060400";
 
 pub fn system_files(plan: &Plan) -> HostTree {
     let mut tree = HostTree::default();
@@ -26,6 +24,7 @@ fn add_all(tree: &mut HostTree, plan: &Plan) {
     add_meminfo(tree, plan);
     add_numa_nodes(tree, plan);
     add_cgroup(tree, plan);
+    add_ports(tree, plan);
     add_device(tree, &["0000:00:00.0".to_owned()], INTEL, "0x060000", None);
     if plan.start_failure() == Some(&StartFailure::NoDevice) {
         return;
@@ -132,47 +131,6 @@ fn add_driver(tree: &mut HostTree, plan: &Plan) {
         let names = plan.gpus().map(|gpu| gpu.to_string()).chain(["ctl", "-uvm"].map(String::from));
         names.for_each(|name| tree.add(format!("/dev/nvidia{name}"), HostFile::Device));
     }
-}
-
-/// Adds the last device of `chain`, and gives its directory.
-fn add_device(
-    tree: &mut HostTree,
-    chain: &[String],
-    vendor: &str,
-    class: &str,
-    node: Option<NodeId>,
-) -> String {
-    let root_bus = chain[0].rsplit_once(':').map_or("", |(bus, _)| bus);
-    let place = format!("devices/pci{root_bus}/{}", chain.join("/"));
-    tree.add(
-        format!("{PCI_DEVICES}/{}", chain[chain.len() - 1]),
-        HostFile::Link(format!("../../../{place}")),
-    );
-    tree.text(format!("/sys/{place}/vendor"), vendor);
-    tree.text(format!("/sys/{place}/class"), class);
-    tree.text(format!("/sys/{place}/numa_node"), node.map_or(-1, |node| i64::from(node.0)));
-    format!("/sys/{place}")
-}
-
-fn link_speed(link: PcieLink) -> String {
-    let transfers = match link.generation {
-        0 | 1 => 2.5,
-        2 => 5.0,
-        generation => f64::from(1_u32 << generation),
-    };
-    format!("{transfers:.1} GT/s PCIe")
-}
-
-fn add_link(
-    tree: &mut HostTree,
-    directory: &str,
-    best: PcieLink,
-    now: impl Fn(&World) -> PcieLink + Copy + Send + Sync + 'static,
-) {
-    tree.text(format!("{directory}/max_link_speed"), link_speed(best));
-    tree.text(format!("{directory}/max_link_width"), best.width);
-    tree.live(format!("{directory}/current_link_speed"), move |world| link_speed(now(world)));
-    tree.live(format!("{directory}/current_link_width"), move |world| now(world).width.to_string());
 }
 
 fn describe_gpu(tree: &mut HostTree, plan: &Plan, directory: &str, driver: Option<&str>) {

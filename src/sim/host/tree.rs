@@ -7,6 +7,8 @@ use super::processes;
 use crate::sim::world::World;
 
 pub const PCI_DEVICES: &str = "/sys/bus/pci/devices";
+pub const RDMA_DEVICES: &str = "/sys/class/infiniband";
+pub const INTERFACES: &str = "/sys/class/net";
 
 pub enum TreeEntry {
     Fixed(HostFile),
@@ -25,7 +27,11 @@ impl TreeEntry {
 
 /// The tree holds every file but the processes' own, which come and go.
 #[derive(Default)]
-pub struct HostTree(BTreeMap<String, TreeEntry>);
+pub struct HostTree {
+    entries: BTreeMap<String, TreeEntry>,
+    /// Whatever is at or below one of these paths belongs to that network port, and goes when it does.
+    port_paths: BTreeMap<String, usize>,
+}
 
 /// This splits a path under `/proc/<pid>` into its parts.
 struct ProcessPath<'a> {
@@ -48,7 +54,7 @@ fn children<'a>(paths: impl Iterator<Item = &'a String>, prefix: &str) -> BTreeS
 
 impl HostTree {
     pub(super) fn add(&mut self, path: impl Into<String>, file: HostFile) {
-        self.0.insert(path.into(), TreeEntry::Fixed(file));
+        self.entries.insert(path.into(), TreeEntry::Fixed(file));
     }
 
     pub(super) fn text(&mut self, path: impl Into<String>, text: impl std::fmt::Display) {
@@ -60,17 +66,32 @@ impl HostTree {
         path: impl Into<String>,
         write: impl Fn(&World) -> String + Send + Sync + 'static,
     ) {
-        self.0.insert(path.into(), TreeEntry::Live(Box::new(move |world| write(world) + "\n")));
+        self.entries.insert(path.into(), TreeEntry::Live(Box::new(move |world| write(world) + "\n")));
     }
 
-    /// Follows the link of a PCI device, if the path goes through one.
+    pub(super) fn belongs_to_port(&mut self, path: String, port: usize) {
+        self.port_paths.insert(path, port);
+    }
+
+    /// The network port that a path belongs to.
+    pub fn port_of(&self, path: &str) -> Option<usize> {
+        let mut ancestors = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        ancestors.find_map(|ancestor| self.port_paths.get(ancestor).copied())
+    }
+
+    fn has_gone(&self, path: &str, world: &World) -> bool {
+        self.port_of(path).is_some_and(|port| world.plan.port_state(port, world.now).is_none())
+    }
+
+    /// Follows the link of a device, if the path goes through one.
     fn resolve(&self, path: &str) -> String {
-        self.through_device_link(path).unwrap_or_else(|| path.to_owned())
+        let mut lists = [PCI_DEVICES, RDMA_DEVICES, INTERFACES].into_iter();
+        lists.find_map(|list| self.through_link_in(list, path)).unwrap_or_else(|| path.to_owned())
     }
 
-    fn through_device_link(&self, path: &str) -> Option<String> {
-        let (device, rest) = path.strip_prefix(PCI_DEVICES)?.strip_prefix('/')?.split_once('/')?;
-        match self.0.get(&format!("{PCI_DEVICES}/{device}"))? {
+    fn through_link_in(&self, list: &str, path: &str) -> Option<String> {
+        let (device, rest) = path.strip_prefix(list)?.strip_prefix('/')?.split_once('/')?;
+        match self.entries.get(&format!("{list}/{device}"))? {
             TreeEntry::Fixed(HostFile::Link(target)) => {
                 Some(format!("/sys/{}/{rest}", target.trim_start_matches("../")))
             }
@@ -81,7 +102,8 @@ impl HostTree {
     pub fn get(&self, path: &str, world: &World) -> Option<HostFile> {
         match in_process(path, world) {
             Some(ProcessPath { pid, rest }) => processes::files(world, pid).remove(rest),
-            None => self.0.get(&self.resolve(path)).map(|node| node.open(world)),
+            None if self.has_gone(path, world) => None,
+            None => self.entries.get(&self.resolve(path)).map(|node| node.open(world)),
         }
     }
 
@@ -91,8 +113,9 @@ impl HostTree {
             return children(processes::files(world, pid).keys(), rest).into_iter().collect();
         }
         let prefix = self.resolve(&directory);
-        let below = self.0.range(prefix.clone()..).map(|(path, _)| path);
+        let below = self.entries.range(prefix.clone()..).map(|(path, _)| path);
         let mut names = children(below.take_while(|path| path.starts_with(&prefix)), &prefix);
+        names.retain(|name| !self.has_gone(&format!("{prefix}{name}"), world));
         if prefix == "/proc/" {
             names.extend(
                 processes::pids(world).iter().map(u32::to_string).chain(["self".to_owned()]),
@@ -102,8 +125,8 @@ impl HostTree {
     }
 
     pub fn everything(&self, world: &World) -> BTreeMap<String, HostFile> {
-        let mut all: BTreeMap<_, _> =
-            self.0.iter().map(|(path, node)| (path.clone(), node.open(world))).collect();
+        let present = self.entries.iter().filter(|(path, _)| !self.has_gone(path, world));
+        let mut all: BTreeMap<_, _> = present.map(|(path, node)| (path.clone(), node.open(world))).collect();
         for pid in processes::pids(world) {
             let files = processes::files(world, pid).into_iter();
             all.extend(files.map(|(name, file)| (format!("/proc/{pid}/{name}"), file)));

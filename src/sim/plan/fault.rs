@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::port::PortDefect;
 use crate::sample::{PcieLink, keywords};
 use crate::units::{Bytes, Moment, Rate, whole};
 
@@ -108,6 +109,7 @@ pub enum Defect {
     NoCudaLibrary,
     Mig(Vec<Slice>),
     Start(StartFailure),
+    OnPorts { ports: Vec<usize>, defect: PortDefect },
 }
 
 impl Fault {

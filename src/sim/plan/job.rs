@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::fault::Period;
 use super::place::MemoryPlace;
+use super::port::PortTraffic;
 use super::step::JobStep;
 use crate::sample::{NodeId, ProcessKind};
 use crate::spec::Burst;
@@ -32,6 +33,7 @@ pub struct JobPlan {
     pub step: Option<JobStep>,
     pub period: Period,
     pub traffic: Vec<JobTraffic>,
+    pub network: Vec<PortTraffic>,
     /// A job that stays keeps running while this process uses CUDA, and any other gives way.
     pub stays: bool,
     /// A job that is not listed holds memory, but NVML leaves it out of the GPU's processes.
@@ -69,6 +71,7 @@ impl JobPlan {
             step: None,
             period: Period::ALWAYS,
             traffic: Vec::new(),
+            network: Vec::new(),
             stays: false,
             listed: true,
             alive: true,

@@ -9,6 +9,7 @@ use super::job::JobPlan;
 use super::noise::mix;
 use super::nvlink::Nvlink;
 use super::pci::Pcie;
+use super::port::PortPlan;
 use crate::sample::{Closeness, NodeId, PcieLink};
 use crate::units::{Bytes, Rate};
 
@@ -23,6 +24,7 @@ pub struct Plan {
     pub cuda_order: Vec<usize>,
     pub pcie: Pcie,
     pub nvlink: Nvlink,
+    pub ports: Vec<PortPlan>,
     pub faults: Vec<Fault>,
     pub jobs: Vec<JobPlan>,
 }
@@ -44,6 +46,7 @@ pub struct HostPlan {
     /// This many nodes have CPUs, and they are numbered before the others.
     pub cpu_nodes: u32,
     pub virtual_machine: bool,
+    pub nccl_topology: bool,
     pub iommu: bool,
     pub container: bool,
     pub pid_namespace: bool,

@@ -11,6 +11,8 @@ mod noise;
 mod nvlink;
 mod pci;
 mod place;
+mod port;
+mod port_state;
 mod state;
 mod step;
 
@@ -23,4 +25,5 @@ pub use noise::mix;
 pub use nvlink::{End, FarEndNames, LinkCounters, Nvlink};
 pub use pci::Pcie;
 pub use place::MemoryPlace;
+pub use port::{PortCounters, PortDefect, PortPlan, PortTraffic};
 pub use step::{JobStep, StepPhase};

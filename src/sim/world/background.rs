@@ -9,8 +9,8 @@ use std::f64::consts::PI;
 use super::batches::TICK_NANOS;
 use super::network::{RouteDemand, TransferRoute};
 use super::work::GpuWork;
-use crate::sample::PeerAccess;
-use crate::sim::plan::{DuplexRate, JobPlan, KernelKind, KernelLoad, Plan, mix};
+use crate::sample::{Duplex, PeerAccess};
+use crate::sim::plan::{DuplexRate, JobPlan, KernelKind, KernelLoad, Plan, PortTraffic, mix};
 use crate::units::{Bytes, Moment, narrow, whole};
 
 const FIRST_PID: u32 = 918_200;
@@ -18,6 +18,8 @@ const TICKS_PER_ROUND: u64 = 70;
 const ROUNDS_PER_CHECKPOINT: u64 = 4;
 /// A batch reaches this share of the full rate, which leaves room for one in the other direction.
 const BATCH_SPEED: f64 = 0.92;
+/// At the height of an exchange, a rank fills this share of its network port.
+const NETWORK_SHARE: f64 = 0.8;
 
 /// A rank is one process of the run, and has one GPU to itself.
 pub struct TrainingRank {
@@ -123,6 +125,16 @@ impl TrainingRank {
         demands.extend(
             self.partners.iter().map(|most| RouteDemand { rate: most.rate * exchange, ..*most }),
         );
+    }
+
+    /// It exchanges gradients with other nodes too, through the RDMA port beside its GPU.
+    pub fn network_traffic(&self, plan: &Plan, now: Moment) -> Option<PortTraffic> {
+        let port = plan.ports.iter().position(|port| port.beside_gpu == Some(self.gpu) && port.kind.is_rdma())?;
+        let progress = TrainingProgress::at(now);
+        let share = NETWORK_SHARE * self.exchange_share(&progress);
+        let rate = plan.port_capacity(port, now) * share;
+        let rates = Duplex { rx: 12, tx: 13 }.map(|series| rate * self.jitter(series, &progress));
+        Some(PortTraffic { port, rates })
     }
 
     /// Returns a factor near 1 that changes every other tick, so that no chart is flat.

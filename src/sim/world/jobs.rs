@@ -10,7 +10,7 @@ use super::work::GpuWork;
 use crate::driver::Termination;
 use crate::sample::PeerAccess;
 use crate::sim::plan::{
-    DuplexRate, JobPlan, JobStep, JobTraffic, KernelLoad, MemoryPlace, Plan, StepPhase,
+    DuplexRate, JobPlan, JobStep, JobTraffic, KernelLoad, MemoryPlace, Plan, PortTraffic, StepPhase,
 };
 use crate::spec::Burst;
 use crate::units::{Bytes, Moment, Rate};
@@ -37,6 +37,7 @@ pub struct MemoryUser<'a> {
 /// The jobs' demands on the links and their work for each GPU hold until `next_change`.
 pub(super) struct JobDemands {
     pub demands: Vec<RouteDemand>,
+    pub on_ports: Vec<PortTraffic>,
     pub work: Vec<GpuWork>,
     pub next_change: Moment,
 }
@@ -153,6 +154,7 @@ impl Jobs {
         let back = Some(self.away_until).filter(|back| *back > now);
         let mut all = JobDemands {
             demands: Vec::new(),
+            on_ports: Vec::new(),
             work: vec![GpuWork::default(); plan.count],
             next_change: edges.chain(back).min().unwrap_or(Moment::NEVER),
         };
@@ -191,7 +193,9 @@ impl JobDemands {
     fn add_traffic(&mut self, JobEntry { job, rank }: &JobEntry, plan: &Plan, now: Moment) {
         if let Some(rank) = rank {
             rank.demands(plan, now, &mut self.demands);
+            self.on_ports.extend(rank.network_traffic(plan, now));
         }
+        self.on_ports.extend(&job.network);
         if let Some(step) = &job.step {
             let phase = step.phase_at(job.period.after, now).phase;
             self.demands

@@ -10,6 +10,7 @@ mod meter;
 mod meters;
 mod network;
 mod objects;
+mod port_meters;
 mod queue;
 mod sharing;
 mod state;

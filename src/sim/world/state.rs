@@ -9,6 +9,7 @@ use super::memory::ProcessMemory;
 use super::meters::Meters;
 use super::network::Network;
 use super::objects::CudaObjects;
+use super::port_meters::PortMeters;
 use super::queue::StreamQueue;
 use super::sharing::LinkFlow;
 use super::work::{GpuWork, WorkMeter};
@@ -31,6 +32,7 @@ pub struct World {
     pub meters: Meters,
     /// Each GPU has one.
     pub work_meters: Vec<WorkMeter>,
+    pub port_meters: PortMeters,
     pub memory: ProcessMemory,
     pub objects: CudaObjects,
     pub jobs: Jobs,
@@ -57,6 +59,7 @@ impl World {
             now: Moment::START,
             meters: Meters::new(&plan),
             work_meters: vec![WorkMeter::default(); plan.count],
+            port_meters: PortMeters::new(&plan),
             memory: ProcessMemory::new(plan.count),
             objects: CudaObjects::default(),
             jobs: Jobs::new(&plan),

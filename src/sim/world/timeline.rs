@@ -44,8 +44,9 @@ impl World {
     }
 
     fn follow_jobs(&mut self) {
-        let JobDemands { demands, work, next_change } =
+        let JobDemands { demands, on_ports, work, next_change } =
             self.jobs.demands(&self.plan, &mut self.network, self.now);
+        self.port_meters.set_rates(&on_ports, &self.plan, self.now);
         self.job_work = work;
         self.job_flows = demands
             .iter()

@@ -10,7 +10,7 @@ use crate::bench::Observer;
 use crate::collect::{Collector, Freshness, PollDepth, Sampled};
 use crate::load::Worker;
 use crate::runtime::{Clock, Mailbox, Signal};
-use crate::sample::{Frame, GpuFrame, GpuId, Machine, NodeMemory, Record};
+use crate::sample::{Frame, GpuFrame, GpuId, Machine, NetworkInfo, NodeMemory, Record};
 use crate::source::stream::SourceOptions;
 use crate::units::Moment;
 
@@ -101,10 +101,10 @@ impl Sampler {
     /// Returns whether some GPU is still working on its answer.
     fn take_frame(&self, at: Moment, freshness: Freshness, nodes: &[NodeMemory]) -> bool {
         self.report_stepped_clock(at);
-        let Sampled { gpus, is_incomplete } = self.collector.sample(freshness);
-        self.report_changed_machine();
+        let Sampled { gpus, network, is_incomplete } = self.collector.sample(freshness);
+        self.report_changed_machine(network.info);
         let (nodes, loads) = (nodes.to_vec(), self.worker.snapshot());
-        let frame = Frame { at, gpus, nodes, loads, omitted: Vec::new() };
+        let frame = Frame { at, gpus, ports: network.ports, nodes, loads, omitted: Vec::new() };
         self.report(Record::Frame(Arc::new(frame)));
         is_incomplete
     }
@@ -134,12 +134,14 @@ impl Sampler {
         }
     }
 
-    fn report_changed_machine(&self) {
+    fn report_changed_machine(&self, network: Option<Arc<NetworkInfo>>) {
         let gpus = self.collector.gpus();
         let mut machine = self.machine.lock();
         let mut pairs = gpus.iter().zip(&machine.gpus);
-        if pairs.any(|(now, known)| !Arc::ptr_eq(now, known) && now != known) {
-            *machine = Arc::new(Machine { gpus, ..Machine::clone(&machine) });
+        let has_gpu_changed = pairs.any(|(now, known)| !Arc::ptr_eq(now, known) && now != known);
+        let is_same_network = network.as_ref().map(Arc::as_ptr) == machine.network.as_ref().map(Arc::as_ptr);
+        if has_gpu_changed || !is_same_network {
+            *machine = Arc::new(Machine { gpus, network, ..Machine::clone(&machine) });
             self.report(Record::Machine(Arc::clone(&machine)));
         }
     }

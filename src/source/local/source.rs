@@ -59,6 +59,7 @@ impl LocalSource {
             interval: options.interval,
             host: collector.host().clone(),
             gpus: collector.gpus(),
+            network: collector.network(),
         });
         let load_changed = Signal::default();
         let worker = Worker::new(drivers.clone(), load_changed.clone());

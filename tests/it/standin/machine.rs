@@ -62,7 +62,7 @@ fn write_host(root: &Path, simulator: &Simulator) -> std::io::Result<()> {
         match file {
             HostFile::Text(text) => fs::write(path, text),
             HostFile::Link(target) => symlink(target, path),
-            HostFile::Device => fs::write(path, ""),
+            HostFile::Device | HostFile::Refusing => fs::write(path, ""),
         }?;
     }
     Ok(())

@@ -76,7 +76,9 @@ pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Ma
 fn draw_words_beside(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>, machine: &Machine) {
     let mut page = route_words::from_gpu(machine, scene.gpu.id(), area);
     page.gap();
-    for legend in topology::label_legends(&topology::pairs(machine)) {
+    let pairs = topology::pairs(machine);
+    let labels: Vec<&str> = pairs.iter().map(|pair| pair.label.as_str()).collect();
+    for legend in topology::label_legends(&labels) {
         page.paragraph(legend, Role::Muted);
     }
     area.cut_left(GAP_BEFORE_WORDS);
