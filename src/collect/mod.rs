@@ -56,8 +56,8 @@ use self::turns::HUNG_AFTER;
 use crate::driver::Drivers;
 use crate::runtime::{Clock, Mailbox};
 use crate::sample::{
-    DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NetworkInfo, NodeMemory, Record, ScopeRequest,
-    UnlistedGpu,
+    DriverTrouble, GpuFrame, GpuId, GpuInfo, HostInfo, NetworkInfo, NodeMemory, Record,
+    ScopeRequest, UnlistedGpu,
 };
 
 /// Even a reader who needs fresh frames waits no longer than this for a driver that is only slow.
@@ -248,8 +248,9 @@ impl Collector {
 /// GPUs that `--gpus` leaves out are included, or a port beside one of them would seem to belong to
 /// a GPU that is far away.
 fn gpu_addresses(nameplates: &[Nameplate]) -> Vec<GpuAddress> {
-    let addresses =
-        nameplates.iter().filter_map(|gpu| Some(GpuAddress { id: gpu.id, bus_id: gpu.bus_id.clone()? }));
+    let addresses = nameplates
+        .iter()
+        .filter_map(|gpu| Some(GpuAddress { id: gpu.id, bus_id: gpu.bus_id.clone()? }));
     addresses.collect()
 }
 

@@ -83,6 +83,8 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         Some(CliCommand::Run(arguments)) => run_command(&flags, &arguments),
         Some(CliCommand::Serve { listen, .. }) => serve::run(&Setup::new(flags)?, listen),
         None if io::stdout().is_terminal() => dashboard::run(Setup::new(flags)?),
-        None => stat::run(&Setup::new(flags)?, Some(1), StatWriter::new(Format::Table, StatRows::Gpus)),
+        None => {
+            stat::run(&Setup::new(flags)?, Some(1), StatWriter::new(Format::Table, StatRows::Gpus))
+        }
     }
 }

@@ -48,7 +48,11 @@ pub fn run(setup: &Setup, count: Option<u64>, mut writer: StatWriter) -> Result<
     Ok(if fails { FAILURE } else { SUCCESS })
 }
 
-fn print_intervals(session: &mut Session, count: u64, writer: &mut StatWriter) -> Result<VerdictTally> {
+fn print_intervals(
+    session: &mut Session,
+    count: u64,
+    writer: &mut StatWriter,
+) -> Result<VerdictTally> {
     let mut tally = VerdictTally::default();
     for _ in 0..count {
         if !session.next_frame() {

@@ -4,7 +4,9 @@ use super::finding::{Finding, FindingId, NotChecked, Report, Seen};
 use super::words::{names, port_names};
 use crate::bench::Case;
 use crate::model::{Gpu, Model, Port};
-use crate::sample::{ExperimentName, GpuId, GpuStatus, Group, Measurement, Missing, Reading, grouped};
+use crate::sample::{
+    ExperimentName, GpuId, GpuStatus, Group, Measurement, Missing, Reading, grouped,
+};
 
 /// Why a rule cannot judge a GPU.
 pub enum NoEvidence {

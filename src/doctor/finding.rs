@@ -224,7 +224,8 @@ impl Report {
     }
 
     pub fn worst_now_for_port(&self, port: &PortName) -> Option<Severity> {
-        let about_it = self.findings.iter().filter(|finding| finding.ongoing && finding.ports.contains(port));
+        let about_it =
+            self.findings.iter().filter(|finding| finding.ongoing && finding.ports.contains(port));
         about_it.map(|finding| finding.severity).max()
     }
 

@@ -52,8 +52,12 @@ pub fn rising(exam: &mut Examination<'_>) {
         for errors in &port.frame.errors {
             match errors.count {
                 Ok(count) => {
-                    let Some(finding) = over_its_limit(port, errors.kind, count, model.now()) else { continue };
-                    let advice = if errors.kind == PortError::Discards { CONGESTED } else { BAD_SIGNAL };
+                    let Some(finding) = over_its_limit(port, errors.kind, count, model.now())
+                    else {
+                        continue;
+                    };
+                    let advice =
+                        if errors.kind == PortError::Discards { CONGESTED } else { BAD_SIGNAL };
                     exam.report(finding.next(on_the_host(&model.machine.host, advice)));
                 }
                 Err(Missing::Stuck) => stuck.push((errors.kind, port)),

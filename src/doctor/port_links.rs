@@ -64,7 +64,9 @@ impl Outage {
             Err(_) => port.watch.has_been_active().then_some(Self::Gone),
             Ok(_) if port.watch.has_been_active() => Some(Self::WentDown),
             Ok(PortState::Initializing) => Some(Self::NoSubnetManager),
-            Ok(PortState::Down) if has_active_like && port.frame.has_been_used => Some(Self::WasInUse),
+            Ok(PortState::Down) if has_active_like && port.frame.has_been_used => {
+                Some(Self::WasInUse)
+            }
             Ok(PortState::Down) => is_the_missing_rail(model, port).then_some(Self::MissingRail),
         }
     }
@@ -78,7 +80,9 @@ impl Outage {
 
     fn evidence(self) -> &'static str {
         match self {
-            Self::Gone => "The device was active, and then left /sys/class/infiniband while watched.",
+            Self::Gone => {
+                "The device was active, and then left /sys/class/infiniband while watched."
+            }
             Self::WentDown => "It was active, and went down while watched.",
             Self::NoSubnetManager => {
                 "The cable has a link, but no subnet manager has put the port into service."
@@ -96,7 +100,9 @@ impl Outage {
     fn next_step(self) -> &'static str {
         match self {
             Self::Gone => "Read `dmesg` for the card's driver, then power-cycle the node.",
-            Self::NoSubnetManager => "Check with `sudo sminfo` that the fabric has a subnet manager.",
+            Self::NoSubnetManager => {
+                "Check with `sudo sminfo` that the fabric has a subnet manager."
+            }
             Self::WentDown | Self::WasInUse | Self::MissingRail => CHECK_THE_CABLE,
         }
     }
@@ -106,7 +112,9 @@ impl Outage {
 fn is_the_missing_rail(model: &Model, port: &Port) -> bool {
     let like = model.ports.iter().filter(|other| other.info.is_like(&port.info)).count();
     let active = active_like(model, port).count();
-    port.info.shares_a_switch_with_a_gpu() && active >= LEAST_PORTS_FOR_A_FAULT && active + 1 == like
+    port.info.shares_a_switch_with_a_gpu()
+        && active >= LEAST_PORTS_FOR_A_FAULT
+        && active + 1 == like
 }
 
 /// A device that has gone is evidence, where any other failure to read its state is none.
@@ -132,7 +140,8 @@ pub fn up(exam: &mut Examination<'_>) {
     for Group { key: outage, members: ports } in grouped(outages) {
         let what = if outage == Outage::Gone { "gone" } else { "down" };
         let (subject, is) = (port_names(&ports) + &beside(&ports), verb(&ports, "is", "are"));
-        let summary = format!("The network {} {subject} {is} {what}.", verb(&ports, "port", "ports"));
+        let summary =
+            format!("The network {} {subject} {is} {what}.", verb(&ports, "port", "ports"));
         let finding = Finding::new(FindingId::PortDown, outage.severity(), [], summary)
             .on_ports(&ports)
             .evidence(outage.evidence())
@@ -154,7 +163,9 @@ fn unseen_drops(port: &Port) -> Reading<u64> {
 
 pub fn steady(exam: &mut Examination<'_>) {
     let model = exam.model;
-    for PortEvidence { port, evidence: unseen } in exam.gather_ports(is_judged_and_active, unseen_drops) {
+    for PortEvidence { port, evidence: unseen } in
+        exam.gather_ports(is_judged_and_active, unseen_drops)
+    {
         let drops = unseen.saturating_add(port.watch.drops_seen());
         if unseen == 0 && drops < 2 {
             continue;
@@ -183,7 +194,8 @@ enum SpeedReference {
 
 impl SpeedReference {
     fn for_port(model: &Model, port: &Port, speed: PortSpeed) -> Option<Self> {
-        if let Some(earlier) = port.watch.highest_speed().filter(|it| it.megabits > speed.megabits) {
+        if let Some(earlier) = port.watch.highest_speed().filter(|it| it.megabits > speed.megabits)
+        {
             return Some(Self::Earlier(earlier));
         }
         let others = active_like(model, port).filter_map(|other| other.frame.speed.ok());
@@ -191,7 +203,11 @@ impl SpeedReference {
         let fastest = *others.iter().max_by_key(|other| other.megabits)?;
         let count = others.iter().filter(|other| **other == fastest).count();
         let is_majority = count * 2 > others.len() + 1;
-        (fastest.megabits > speed.megabits).then_some(Self::LikePorts { speed: fastest, count, is_majority })
+        (fastest.megabits > speed.megabits).then_some(Self::LikePorts {
+            speed: fastest,
+            count,
+            is_majority,
+        })
     }
 }
 
@@ -214,7 +230,8 @@ pub fn speed(exam: &mut Examination<'_>) {
 }
 
 fn slower_than(reference: SpeedReference, speed: PortSpeed, ports: &[&Port]) -> Finding {
-    let (SpeedReference::Earlier(better) | SpeedReference::LikePorts { speed: better, .. }) = reference;
+    let (SpeedReference::Earlier(better) | SpeedReference::LikePorts { speed: better, .. }) =
+        reference;
     let summary = format!(
         "The network {} {}{} {} at {speed} instead of {better}.",
         verb(ports, "port", "ports"),
@@ -268,11 +285,13 @@ impl NarrowCard {
         };
         let summary =
             format!("The PCIe link of {} is {link}, too slow for its {speed}.", port_names(ports));
-        Finding::new(FindingId::PortPcieSlow, severity, [], summary).on_ports(ports).evidence(format!(
-            "The link carries at most {}, and the port {}. {why}",
-            link.ceiling(),
-            speed.ceiling
-        ))
+        Finding::new(FindingId::PortPcieSlow, severity, [], summary).on_ports(ports).evidence(
+            format!(
+                "The link carries at most {}, and the port {}. {why}",
+                link.ceiling(),
+                speed.ceiling
+            ),
+        )
     }
 }
 
@@ -282,7 +301,8 @@ pub fn pcie(exam: &mut Examination<'_>) {
     for Group { key: card, members: ports } in
         grouped(cards.into_iter().filter_map(|it| Some((it.evidence?, it.port))))
     {
-        let device = ports[0].info.bus_id.as_ref().map(|bus| format!(" -s {bus}")).unwrap_or_default();
+        let device =
+            ports[0].info.bus_id.as_ref().map(|bus| format!(" -s {bus}")).unwrap_or_default();
         let advice = format!(
             "Reseat the card, and check its slot's width and speed in the firmware. \
              `sudo lspci -vv{device}` shows LnkCap and LnkSta."
@@ -296,7 +316,8 @@ pub fn pcie(exam: &mut Examination<'_>) {
 pub fn expected_count(exam: &mut Examination<'_>, least: usize) {
     let model = exam.model;
     let has_cards = model.ports.iter().any(is_judged);
-    let rdma = model.ports.iter().filter(|port| if has_cards { is_judged(port) } else { port.is_rdma() });
+    let rdma =
+        model.ports.iter().filter(|port| if has_cards { is_judged(port) } else { port.is_rdma() });
     let (active, others): (Vec<&Port>, Vec<&Port>) = rdma.partition(|port| port.frame.is_active());
     if model.machine.network.is_some() {
         exam.mark_checked();

@@ -18,11 +18,14 @@ fn is_up_or_silent(port: &Port) -> bool {
 
 pub fn counted(exam: &mut Examination<'_>) {
     let reasons = exam.gather_ports(is_up_or_silent, |port| Ok(port.why_uncounted())).into_iter();
-    for Group { key: why, members: ports } in grouped(reasons.filter_map(|it| Some((it.evidence?, it.port)))) {
+    for Group { key: why, members: ports } in
+        grouped(reasons.filter_map(|it| Some((it.evidence?, it.port))))
+    {
         let is_silent = ports[0].frame.state.is_err();
         let severity = if is_silent { Severity::Warning } else { Severity::Note };
         let summary = format!("The traffic of {} is unknown.", port_names(&ports));
-        let finding = Finding::new(FindingId::PortUncounted, severity, [], summary).on_ports(&ports);
+        let finding =
+            Finding::new(FindingId::PortUncounted, severity, [], summary).on_ports(&ports);
         exam.report(finding.evidence(why.cause).next(why.remedy));
     }
 }
@@ -37,8 +40,11 @@ pub fn even(exam: &mut Examination<'_>) {
     if working.is_empty() {
         return;
     }
-    let are_all_working = working.len() == model.gpus.len() && model.machine.host.unwatched_gpus == 0;
-    for like in like_sets(&model.ports).iter().filter(|like| like.len() > 1 && is_for_gpus(model, like)) {
+    let are_all_working =
+        working.len() == model.gpus.len() && model.machine.host.unwatched_gpus == 0;
+    for like in
+        like_sets(&model.ports).iter().filter(|like| like.len() > 1 && is_for_gpus(model, like))
+    {
         match uneven_ports(like, &working, are_all_working, model.now()) {
             Ok(uneven) => {
                 exam.mark_checked();
@@ -79,8 +85,10 @@ pub fn uses_rdma(exam: &mut Examination<'_>) {
     let model = exam.model;
     let working = model.gpus_with_jobs();
     // iWARP comes unasked with many ordinary Ethernet cards, and NCCL is not meant to use it.
-    let could_use_rdma =
-        model.ports.iter().any(|port| is_active_rdma(port) && port.info.kind != PortKind::OtherRdma);
+    let could_use_rdma = model
+        .ports
+        .iter()
+        .any(|port| is_active_rdma(port) && port.info.kind != PortKind::OtherRdma);
     if working.is_empty() || !could_use_rdma {
         return;
     }

@@ -4,7 +4,8 @@ use super::examination::Examination;
 use super::finding::{Finding, NotChecked, Report, Severity};
 use super::{
     clocks, condition, fabric, host_copies, host_link, idle_link, integrity, jobs, memory, modes,
-    nvlink, nvlink_use, peer_access, peer_speed, port_errors, port_links, port_traffic, presence, sibling_speed, xids,
+    nvlink, nvlink_use, peer_access, peer_speed, port_errors, port_links, port_traffic, presence,
+    sibling_speed, xids,
 };
 use crate::model::Model;
 use crate::sample::{DeviceOnBus, DriverTrouble};

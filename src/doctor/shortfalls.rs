@@ -1,13 +1,13 @@
 //! Where a node falls short of what is expected of it. What cannot be read is a fault too, since an
 //! expectation that was not checked has not been met.
 
-use super::{advice, port_links};
 use super::examination::{Examination, GpuEvidence, by_evidence};
 use super::expectations::{Expectations, ExpectedLink};
 use super::finding::{Finding, FindingId, Report, Severity};
 use super::host_link::{loaded_link, uses_pcie};
 use super::idle_link::shows_trained_width;
 use super::words::{ids, names};
+use super::{advice, port_links};
 use crate::model::{Gpu, Model};
 use crate::sample::{GpuId, GpuInfo, Group, Missing, PcieLink, Reading};
 use crate::units::counted;

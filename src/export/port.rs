@@ -57,7 +57,9 @@ pub fn whole(port: &Port) -> Field {
 
 fn errors(port: &Port) -> Field {
     let counters = port.frame.errors.iter().map(|errors| {
-        let count = errors.count.map(|count| object! { "gained": count.gained, "driver_total": count.driver_total });
+        let count = errors
+            .count
+            .map(|count| object! { "gained": count.gained, "driver_total": count.driver_total });
         NamedField { key: errors.kind.word(), value: count.into() }
     });
     Field::Object(counters.collect())
@@ -65,7 +67,11 @@ fn errors(port: &Port) -> Field {
 
 /// For `topo`.
 pub fn wiring(port: &Port) -> Field {
-    let gpus = port.info.gpus.iter().map(|near| object! { "index": near.gpu, "closeness": near.closeness });
+    let gpus = port
+        .info
+        .gpus
+        .iter()
+        .map(|near| object! { "index": near.gpu, "closeness": near.closeness });
     let place = object! {
         "gpus": Field::list(gpus),
         "hops": Field::list(port.info.hops.iter().map(gpu::hop)),
@@ -83,5 +89,7 @@ pub fn host_totals(model: &Model) -> Field {
 
 fn sum(traffic: TrafficSum) -> Reading<Field> {
     let rates = traffic.rates?;
-    Ok(object! { "rx_bytes_per_s": rates.rx, "tx_bytes_per_s": rates.tx, "partial": traffic.is_partial })
+    Ok(
+        object! { "rx_bytes_per_s": rates.rx, "tx_bytes_per_s": rates.tx, "partial": traffic.is_partial },
+    )
 }

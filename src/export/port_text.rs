@@ -31,7 +31,11 @@ pub fn why_uncounted(port: &Port) -> Option<String> {
 }
 
 pub fn nearest_gpus(info: &PortInfo) -> String {
-    if info.gpus.is_empty() { "?".to_owned() } else { ranges(info.nearest_gpus().iter().map(|gpu| gpu.0)) }
+    if info.gpus.is_empty() {
+        "?".to_owned()
+    } else {
+        ranges(info.nearest_gpus().iter().map(|gpu| gpu.0))
+    }
 }
 
 /// The section of `topo` and of the ticket. It is left out of a recording that has no ports.

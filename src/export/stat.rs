@@ -121,12 +121,14 @@ impl StatWriter {
     pub fn write(&mut self, out: &mut dyn Write, model: &Model) -> io::Result<()> {
         let is_first = !std::mem::replace(&mut self.has_written, true);
         match self.format {
-            Format::Table if self.rows == StatRows::Ports => write_all(out, self.table.interval_of_ports(model)),
+            Format::Table if self.rows == StatRows::Ports => {
+                write_all(out, self.table.interval_of_ports(model))
+            }
             Format::Table => write_all(out, self.table.interval(model)),
             Format::Json => document(model).write_line(out),
             Format::Csv if self.rows == StatRows::Ports => {
- csv::write(out, PORT_CSV_COLUMNS, is_first, port_rows(model))
-}
+                csv::write(out, PORT_CSV_COLUMNS, is_first, port_rows(model))
+            }
             Format::Csv => csv::write(out, CSV_COLUMNS, is_first, csv_rows(model)),
             Format::Markdown | Format::Line => Err(self.format.refused_by("stat")),
         }
@@ -148,7 +150,8 @@ fn seconds_to_the_microsecond(time: Duration) -> f64 {
 }
 
 fn csv_rows(model: &Model) -> impl Iterator<Item = Field> {
-    let host = object! { "confidential": model.machine.host.confidential }.and(port::host_totals(model));
+    let host =
+        object! { "confidential": model.machine.host.confidential }.and(port::host_totals(model));
     let shared = heading(model).and(host);
     model.gpus.iter().map(move |one| shared.clone().and(gpu::summary(model, one)))
 }

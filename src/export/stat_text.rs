@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{flow, port_text};
 use super::page::{provenance, shown};
+use super::{flow, port_text};
 use crate::model::{Gpu, Model, Port};
 use crate::sample::{Duplex, FlowEnds, FlowStatus, LoadId, Missing, Reading};
 use crate::units::{Rate, figure};
@@ -71,7 +71,8 @@ impl StatTable {
 
     /// Why traffic cannot be counted is explained only the first time.
     fn port_lines(&mut self, ports: &[&Port]) -> Vec<String> {
-        let mut lines: Vec<String> = ports.iter().map(|port| port_text::interval_line(port)).collect();
+        let mut lines: Vec<String> =
+            ports.iter().map(|port| port_text::interval_line(port)).collect();
         for port in ports {
             if port.why_uncounted().is_some_and(|why| self.legends_shown.insert(why.cause)) {
                 lines.extend(port_text::why_uncounted(port).map(|why| format!("  ({why})")));

@@ -106,7 +106,17 @@ fn link_table(wire: &str, gpus: &[GpuSummary], total_of: WireOf) -> TextTable {
 }
 
 fn port_table(ports: &[PortSummary]) -> Option<TextTable> {
-    let titles = ["port", ">      in", "> mean", "> peak", ">     out", "> mean", "> peak", ">ceiling", ">errors"];
+    let titles = [
+        "port",
+        ">      in",
+        "> mean",
+        "> peak",
+        ">     out",
+        "> mean",
+        "> peak",
+        ">ceiling",
+        ">errors",
+    ];
     let rows = ports.iter().filter(|port| port.was_worth_showing).map(|port| {
         let mut row = vec![port.info.name.to_string()];
         row.extend(traffic_cells(port.traffic, LinkDirection::In));

@@ -136,7 +136,8 @@ fn ports_concerned(page: &mut Page, model: &Model, report: &Report) {
     let (concerned, others): (Vec<&Port>, Vec<&Port>) =
         model.ports.iter().partition(|port| has_alarm(report, port));
     let Some(first) = concerned.first() else { return };
-    let healthy = others.into_iter().find(|port| port.frame.is_active() && port.info.is_like(&first.info));
+    let healthy =
+        others.into_iter().find(|port| port.frame.is_active() && port.info.is_like(&first.info));
     page.heading(2, "The network ports concerned");
     page.table(&port_text::side_by_side(&concerned[..concerned.len().min(MOST_COMPARED)], healthy));
 }

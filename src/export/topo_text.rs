@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{gpu, port_text};
 use super::page::{Page, or_blank, shown};
 use super::table::TextTable;
+use super::{gpu, port_text};
 use crate::model::topology::{self, Branch, BranchKind, GuideGlyphs, Pair};
 use crate::model::{Gpu, Model};
 use crate::sample::{

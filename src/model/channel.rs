@@ -27,7 +27,9 @@ impl WireKind {
     /// The directions that this wire's counters tell apart.
     pub fn directions(self) -> &'static [LinkDirection] {
         match self {
-            Self::HostLink | Self::Nvlink | Self::Network => &[LinkDirection::In, LinkDirection::Out],
+            Self::HostLink | Self::Nvlink | Self::Network => {
+                &[LinkDirection::In, LinkDirection::Out]
+            }
             Self::Vram => &[LinkDirection::In],
         }
     }

@@ -50,7 +50,8 @@ pub use watch::{OthersTraffic, Watch};
 use self::frame_step::FrameStep;
 use self::topology::Branch;
 use crate::sample::{
-    Conclusion, Event, ExperimentName, Frame, GpuId, Machine, Measurement, Missing, PortFrame, PortId, PortKind, Process, Reading, Record,
+    Conclusion, Event, ExperimentName, Frame, GpuId, Machine, Measurement, Missing, PortFrame,
+    PortId, PortKind, Process, Reading, Record,
 };
 use crate::units::Moment;
 
@@ -165,7 +166,9 @@ impl Model {
 
     /// The traffic of all the ports of the kinds that `is_wanted` picks.
     pub fn network_traffic(&self, is_wanted: fn(PortKind) -> bool) -> TrafficSum {
-        TrafficSum::of(self.ports.iter().filter(|port| is_wanted(port.info.kind)).map(Port::channel))
+        TrafficSum::of(
+            self.ports.iter().filter(|port| is_wanted(port.info.kind)).map(Port::channel),
+        )
     }
 
     pub fn is_own(&self, process: &Process) -> bool {
@@ -254,8 +257,10 @@ impl Model {
     fn apply_ports(&mut self, machine: &Machine) {
         let mut known = std::mem::take(&mut self.ports);
         for info in machine.ports() {
-            let same = known.iter().position(|port| port.id() == info.id && port.info.name == info.name);
-            let mut port = same.map_or_else(|| Port::new(Arc::clone(info)), |at| known.swap_remove(at));
+            let same =
+                known.iter().position(|port| port.id() == info.id && port.info.name == info.name);
+            let mut port =
+                same.map_or_else(|| Port::new(Arc::clone(info)), |at| known.swap_remove(at));
             port.info = Arc::clone(info);
             self.ports.push(port);
         }

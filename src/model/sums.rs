@@ -47,14 +47,17 @@ impl TrafficSum {
     /// A link that is down carries nothing, so the sum is whole without it. The sum of no channels
     /// at all is `Unsupported`.
     pub fn of(channels: impl Iterator<Item = Channel>) -> Self {
-        let mut sum = Self { rates: Err(Missing::Unsupported), is_estimated: false, is_partial: false };
+        let mut sum =
+            Self { rates: Err(Missing::Unsupported), is_estimated: false, is_partial: false };
         for channel in channels {
             sum.is_estimated |= channel.is_estimated;
             sum.is_partial |= channel.rates.is_err_and(|why| why != Missing::Inactive);
             sum.rates = match (sum.rates, channel.rates) {
                 (Ok(so_far), Ok(more)) => Ok(so_far.zip(more, Rate::add)),
                 (Ok(known), Err(_)) | (Err(_), Ok(known)) => Ok(known),
-                (Err(Missing::Unsupported | Missing::Inactive), Err(why)) | (Err(why), Err(_)) => Err(why),
+                (Err(Missing::Unsupported | Missing::Inactive), Err(why)) | (Err(why), Err(_)) => {
+                    Err(why)
+                }
             };
         }
         Self { is_partial: sum.is_partial && sum.rates.is_ok(), ..sum }

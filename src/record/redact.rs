@@ -43,7 +43,8 @@ impl Redactor {
 
     pub fn redact_digest(&mut self, digest: &mut Digest) {
         let devices = std::mem::take(&mut digest.devices).into_iter();
-        digest.devices = devices.map(|(name, series)| (without_hardware_address(&name), series)).collect();
+        digest.devices =
+            devices.map(|(name, series)| (without_hardware_address(&name), series)).collect();
         let processes = digest.marks.iter_mut().filter_map(|mark| mark.process.as_mut());
         for identity in processes.filter_map(|process| process.identity.as_mut()) {
             self.redact_identity(identity);
@@ -85,7 +86,8 @@ fn redact_machine(machine: &mut Machine) {
 /// Linux names some interfaces after their hardware address, as in `enx0c42a12b74ae`. Its last two
 /// digits are kept, to tell such interfaces apart. An event about a port begins with its name.
 fn without_hardware_address(text: &Text) -> Text {
-    let address = text.get(3..15).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    let address =
+        text.get(3..15).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
     match address {
         Some(_) if text.starts_with("enx") || text.starts_with("wlx") => {
             format!("{}-{REDACTED}-{}", &text[..3], &text[13..]).into()

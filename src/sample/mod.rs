@@ -76,7 +76,9 @@ pub use omission::Omission;
 pub use pcie::{C2c, Hop, PcieLink};
 pub use peer::{Closeness, PeerAccess, PeerInfo};
 pub use port::{GpuCloseness, NetworkInfo, Pairing, PortId, PortInfo, PortKind, PortName};
-pub use port_frame::{Congestion, CongestionSign, PortError, PortErrorCount, PortFrame, PortSpeed, PortState};
+pub use port_frame::{
+    Congestion, CongestionSign, PortError, PortErrorCount, PortFrame, PortSpeed, PortState,
+};
 pub use process::{Identity, LocalProcess, Process, ProcessKind};
 pub use progress::Progress;
 pub use reading::{Duplex, Missing, Reading};

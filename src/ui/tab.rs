@@ -46,10 +46,12 @@ pub enum LinksPane {
     Routes,
     Heat,
     Tree,
+    Network,
 }
 
 impl LinksPane {
-    pub const ALL: [Self; 5] = [Self::Overview, Self::Links, Self::Routes, Self::Heat, Self::Tree];
+    pub const ALL: [Self; 6] =
+        [Self::Overview, Self::Links, Self::Routes, Self::Heat, Self::Tree, Self::Network];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -58,6 +60,7 @@ impl LinksPane {
             Self::Routes => "Routes",
             Self::Heat => "Between GPUs",
             Self::Tree => "PCIe tree",
+            Self::Network => "Network",
         }
     }
 

@@ -56,6 +56,7 @@ pub enum Role {
     Key,
     Pcie,
     Nvlink,
+    Network,
     Memory,
     Kernels,
     /// This program's own loads.
@@ -75,6 +76,7 @@ const CYAN: CellColor = CellColor::basic(36);
 const DARK_GREY: CellColor = CellColor::basic(90);
 const LIGHT_RED: CellColor = CellColor::basic(91);
 const LIGHT_BLUE: CellColor = CellColor::basic(94);
+const LIGHT_MAGENTA: CellColor = CellColor::basic(95);
 
 /// The colours of one role.
 struct Palette {
@@ -130,6 +132,7 @@ impl Role {
             Self::Key | Self::Own => Palette::flat([22, 156, 170], CYAN),
             Self::Pcie => Palette::gradient([66, 104, 214], [40, 156, 232], LIGHT_BLUE),
             Self::Nvlink => Palette::gradient([16, 136, 112], [88, 170, 40], GREEN),
+            Self::Network => Palette::gradient([176, 80, 148], [220, 100, 160], LIGHT_MAGENTA),
             Self::Memory => Palette::gradient([128, 96, 214], [200, 108, 204], MAGENTA),
             Self::Kernels => Palette::gradient([20, 128, 160], [16, 164, 156], CYAN),
             Self::Good => Palette::flat([48, 160, 84], GREEN),
@@ -291,8 +294,8 @@ mod tests {
     fn text_colours_have_contrast_on_black_and_on_white() {
         let theme = Theme { depth: Depth::True, glyphs: Glyphs::Braille };
         let roles = [Role::Muted, Role::Faint, Role::Key, Role::Pcie, Role::Nvlink, Role::Memory];
-        for role in roles.into_iter().chain([Role::Kernels, Role::Good, Role::Warning, Role::Fault])
-        {
+        let more_roles = [Role::Network, Role::Kernels, Role::Good, Role::Warning, Role::Fault];
+        for role in roles.into_iter().chain(more_roles) {
             let [red, green, blue] = theme.color(role.into()).numbers;
             let light =
                 0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue) + 0.05;

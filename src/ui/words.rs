@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::theme::{Ink, Role};
-use crate::doctor::Severity;
-use crate::model::Gpu;
+use crate::doctor::{Report, Severity};
 use crate::model::facts::LinksDown;
 use crate::model::job::Bound;
+use crate::model::{Gpu, Port};
 use crate::sample::{
     Basis, GpuId, Judgement, Missing, Place, Process, Proof, Reading, Route, Verdict,
 };
@@ -82,7 +82,7 @@ pub fn reading<T>(value: Reading<T>, show: impl FnOnce(T) -> String) -> Phrase {
     value.map_or_else(missing, |value| phrase(show(value), Role::Text))
 }
 
-/// This stands before a utilisation that takes the place of the kernels' share, as it counts copies too.
+/// This stands before a figure that may count too much, such as a utilisation in place of the kernels' share.
 pub const AT_MOST: &str = "≤";
 
 /// The ways in which a figure may be less than exact.
@@ -211,6 +211,11 @@ pub fn severity(severity: Severity) -> SeverityMark {
         Severity::Warning => SeverityMark { sign: "!", role: Role::Warning },
         Severity::Fault => SeverityMark { sign: "✗", role: Role::Fault },
     }
+}
+
+/// The mark of the gravest warning or fault that stands against a port.
+pub fn port_alarm(report: &Report, port: &Port) -> Option<SeverityMark> {
+    report.worst_now_for_port(&port.info.name).filter(|worst| *worst > Severity::Note).map(severity)
 }
 
 /// Lists GPUs as in `gpu0-3,5`.

@@ -15,4 +15,4 @@ pub use saturating::{Bounded, narrow, whole};
 pub use time::{
     DurationError, Moment, exact_duration, nanos, parse_duration, rough_duration, short_time,
 };
-pub use wording::{counted, figure, percent, ranges};
+pub use wording::{counted, figure, percent, ranges, with_decimal_prefix};

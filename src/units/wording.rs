@@ -6,7 +6,7 @@ pub fn figure(value: f64) -> String {
 }
 
 /// An amount with the prefix that suits it: `12 J`, `3.4 kJ`, `203 GB`.
-pub(super) fn with_decimal_prefix(mut amount: f64, unit: &str) -> String {
+pub fn with_decimal_prefix(mut amount: f64, unit: &str) -> String {
     if amount < 999.5 {
         return format!("{amount:.0} {unit}");
     }

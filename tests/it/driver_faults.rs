@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulinktop::bench::Job;
-use gpulinktop::export::{Format, StatWriter};
+use gpulinktop::export::{Format, StatRows, StatWriter};
 use gpulinktop::model::Gpu;
 use gpulinktop::sample::{Experiment, FailureKind, FlowState, Focus, GpuStatus, TrafficSource};
 use gpulinktop::session::Options;
@@ -95,7 +95,7 @@ fn assert_truthful(simulation: &Simulation) {
     for ceiling in [gpu.host_ceiling(), gpu.nvlink_ceiling()].into_iter().flatten() {
         assert!((1.0..1000.0).contains(&ceiling.in_gb()), "a ceiling of {ceiling}");
     }
-    StatWriter::new(Format::Json)
+    StatWriter::new(Format::Json, StatRows::Gpus)
         .write(&mut Vec::new(), simulation.model())
         .expect("memory takes it");
     gpulinktop::doctor::examine(simulation.model());

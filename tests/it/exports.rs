@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gpulinktop::bench::baseline::{BaselineComparison, Change};
 use gpulinktop::doctor::{Finding, FindingId, NotChecked, Report, Severity};
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Identities, Metrics, StatWriter, write_doctor, write_topo,
+    BenchWriter, Format, Heading, Identities, Metrics, StatRows, StatWriter, write_doctor, write_topo,
 };
 use gpulinktop::model::Model;
 use gpulinktop::sample::{
@@ -23,7 +23,7 @@ pub fn text(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
 }
 
 pub fn stat(format: Format, model: &Model) -> String {
-    text(|out| StatWriter::new(format).write(out, model))
+    text(|out| StatWriter::new(format, StatRows::Gpus).write(out, model))
 }
 
 pub fn parsed(text: &str) -> Value {
@@ -130,7 +130,8 @@ fn next_interval(writer: &mut StatWriter, model: &Model) -> String {
 
 #[test]
 fn a_failed_load_is_reported_once_and_test_copies_never() {
-    let (mut source, mut writer) = (Synthetic::new(1, 0), StatWriter::new(Format::Table));
+    let (mut source, mut writer) =
+        (Synthetic::new(1, 0), StatWriter::new(Format::Table, StatRows::Gpus));
     source.second(|frame| {
         let flow = &mut frame.loads.flows[0];
         (flow.state, flow.failure) = (FlowState::Failed, Some(Failure::refused("no room")));
@@ -144,7 +145,7 @@ fn a_failed_load_is_reported_once_and_test_copies_never() {
 #[test]
 fn csv_has_the_documented_columns_one_header_and_empty_cells_for_gaps() {
     let manual = include_str!("../../docs/formats.md").replace(",\n", ",");
-    let (model, mut writer) = (troubled().model, StatWriter::new(Format::Csv));
+    let (model, mut writer) = (troubled().model, StatWriter::new(Format::Csv, StatRows::Gpus));
     let stat = text(|out| writer.write(out, &model).and_then(|()| writer.write(out, &model)));
     let bench =
         text(|out| BenchWriter::new(Format::Csv).finish(out, &Heading::of(&model), &model, None));
@@ -161,8 +162,9 @@ fn a_closed_pipe_is_reported_as_one() {
     for format in [Format::Table, Format::Json, Format::Csv] {
         let (_, mut pipe) = io::pipe().unwrap();
         // Another test's fork may hold the reading end for a moment.
-        let mut attempts =
-            std::iter::repeat_with(|| StatWriter::new(format).write(&mut pipe, &model));
+        let mut attempts = std::iter::repeat_with(|| {
+            StatWriter::new(format, StatRows::Gpus).write(&mut pipe, &model)
+        });
         assert_eq!(attempts.find_map(Result::err).unwrap().kind(), io::ErrorKind::BrokenPipe);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gpulinktop::doctor;
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Identities, Metrics, StatWriter, Summary, write_doctor,
+    BenchWriter, Format, Heading, Identities, Metrics, StatRows, StatWriter, Summary, write_doctor,
     write_scope, write_summary, write_topo,
 };
 use gpulinktop::model::summary::Subject;
@@ -209,7 +209,7 @@ impl SoundRecording {
 fn export_everything(model: &Model) -> std::io::Result<()> {
     let (report, heading) = (doctor::examine(model), &Heading::of(model));
     for format in [Format::Table, Format::Json, Format::Csv] {
-        StatWriter::new(format).write(&mut sink(), model)?;
+        StatWriter::new(format, StatRows::Gpus).write(&mut sink(), model)?;
         write_scope(&mut sink(), format, heading, model)?;
         BenchWriter::new(format).finish(&mut sink(), heading, model, None)?;
     }

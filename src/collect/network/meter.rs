@@ -62,9 +62,10 @@ pub struct PortMeter {
 impl PortMeter {
     pub fn new(host: Arc<dyn Host>, id: PortId, port: FoundPort, is_in_container: bool) -> Self {
         let error_files = if port.kind.is_rdma() { RDMA_ERRORS } else { INTERFACE_ERRORS };
-        let errors = error_files
-            .iter()
-            .map(|errors| ErrorMeter { kind: errors.kind, counter: EventCounter::new(errors.files) });
+        let errors = error_files.iter().map(|errors| ErrorMeter {
+            kind: errors.kind,
+            counter: EventCounter::new(errors.files),
+        });
         Self {
             files: PortFiles::new(host, port.directory.clone()),
             port,
@@ -128,7 +129,8 @@ impl PortMeter {
                 return Ok(*choice);
             }
         }
-        let has_counters = ["counters", "hw_counters"].iter().any(|it| self.files.has_directory(it));
+        let has_counters =
+            ["counters", "hw_counters"].iter().any(|it| self.files.has_directory(it));
         let is_hidden = is_rdma && self.is_in_container && !has_counters;
         Err(if is_hidden { Missing::Hidden } else { Missing::Unsupported })
     }
@@ -157,7 +159,10 @@ impl PortMeter {
         let rx = self.files.live_count(files.rx)?;
         let at = clock.now();
         let tx = self.files.live_count(files.tx)?;
-        Ok(CountedBytes { at, bytes: Duplex { rx, tx }.map(|count| Bytes(count) * bytes_per_count) })
+        Ok(CountedBytes {
+            at,
+            bytes: Duplex { rx, tx }.map(|count| Bytes(count) * bytes_per_count),
+        })
     }
 
     fn read_condition(&mut self, clock: &dyn Clock) {
@@ -169,7 +174,8 @@ impl PortMeter {
             .and_then(|card| pci::current_link(self.files.host.as_ref(), card))
             .ok_or(Missing::Unsupported);
         if let Some(why) = self.why_no_counter_can_be_read() {
-            let unknown = self.errors.iter().map(|it| PortErrorCount { kind: it.kind, count: Err(why) });
+            let unknown =
+                self.errors.iter().map(|it| PortErrorCount { kind: it.kind, count: Err(why) });
             self.frame.errors = unknown.collect();
             self.frame.congestion = Err(why);
             return;

@@ -120,7 +120,8 @@ mod tests {
 
     #[test]
     fn settings_name_the_file_as_people_type_them() {
-        let settings = "NCCL_DEBUG=WARN\r\n#NCCL_TOPO_FILE=/old\r\n NCCL_TOPO_FILE = /opt/a.xml\r\n";
+        let settings =
+            "NCCL_DEBUG=WARN\r\n#NCCL_TOPO_FILE=/old\r\n NCCL_TOPO_FILE = /opt/a.xml\r\n";
         assert_eq!(file_named_in(settings).as_deref(), Some("/opt/a.xml"));
     }
 }

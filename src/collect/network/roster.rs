@@ -83,7 +83,8 @@ impl Roster {
             management_devices: found.management_devices.len(),
             unwatched_ports,
         };
-        (known.info.as_deref() != Some(&info)).then(|| PortList { info: Some(Arc::new(info)), ports })
+        (known.info.as_deref() != Some(&info))
+            .then(|| PortList { info: Some(Arc::new(info)), ports })
     }
 
     fn layout(&mut self) -> &Layout {
@@ -97,8 +98,13 @@ impl Roster {
         }
         let id = self.next_id;
         self.next_id.0 += 1;
-        let meter = PortMeter::new(Arc::clone(&self.system), id, found.clone(), self.host.container);
-        WatchedPort { info: Arc::new(self.describe(id, &found)), meter: Arc::new(meter.into()), found }
+        let meter =
+            PortMeter::new(Arc::clone(&self.system), id, found.clone(), self.host.container);
+        WatchedPort {
+            info: Arc::new(self.describe(id, &found)),
+            meter: Arc::new(meter.into()),
+            found,
+        }
     }
 
     fn describe(&mut self, id: PortId, port: &FoundPort) -> PortInfo {

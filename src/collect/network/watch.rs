@@ -188,7 +188,8 @@ impl PortReaders {
             let state = self.state.lock();
             let round = Round { number: state.requested, wants_everything: state.wants_everything };
             let is_retired = state.reader != reader;
-            (is_retired || state.requested > state.answered).then_some((!is_retired).then_some(round))
+            (is_retired || state.requested > state.answered)
+                .then_some((!is_retired).then_some(round))
         });
         work.flatten()
     }

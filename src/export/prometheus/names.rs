@@ -71,7 +71,8 @@ pub const LINK_CEILING: MetricDescriptor =
     metric("nvlink_link_ceiling_bytes_per_second", "The most that one link carries each way.");
 pub const LINK_ERRORS: MetricDescriptor =
     metric("nvlink_link_errors_total", "A link's errors since the exporter started.");
-pub const PORT_INFO: MetricDescriptor = metric("network_info", "What names a network port, and its nearest GPUs.");
+pub const PORT_INFO: MetricDescriptor =
+    metric("network_info", "What names a network port, and its nearest GPUs.");
 pub const PORT_UP: MetricDescriptor = metric("network_up", "1 for a port that is active.");
 pub const PORT_CEILING: MetricDescriptor =
     metric("network_ceiling_bytes_per_second", "The most that a port carries each way.");

@@ -59,7 +59,8 @@ impl Activity {
 
     /// Whether kernels run all the time and get nothing done, as they do while they wait in a loop.
     pub(super) fn is_spinning(&self) -> bool {
-        let is_flat = !self.is_network_busy() && self.host.is_ok_and(|rates| rates.larger() < QUIET)
+        let is_flat = !self.is_network_busy()
+            && self.host.is_ok_and(|rates| rates.larger() < QUIET)
             && [self.nvlink_share, self.vram_share].iter().flatten().all(|share| *share < FLAT);
         is_flat
             && self.utilization.is_ok_and(|share| share >= FULLY_UTILIZED)

@@ -72,9 +72,11 @@ pub fn what_to_do(
 ) -> String {
     match (decision, likeliest) {
         (Err(doubt), _) => explain_doubt(evidence, doubt),
-        (Ok(Bound::Host), _) if speedup.is_none() && !evidence.activity.is_network_busy() => "It ran next to nothing in this time; if it \
+        (Ok(Bound::Host), _) if speedup.is_none() && !evidence.activity.is_network_busy() => {
+            "It ran next to nothing in this time; if it \
                                                       should be working, look at its loader."
-            .to_owned(),
+                .to_owned()
+        }
         (Ok(bound), Some(cause)) => {
             let advice = cause.advice();
             format!(

@@ -9,8 +9,8 @@ use crate::model::channel::{Channel, ChannelDevice, ChannelId, LinkDirection, Wi
 use crate::model::history::{History, Series};
 use crate::model::rates::rates_between;
 use crate::sample::{
-    CongestionSign, Duplex, Event, EventKind, Missing, PcieLink, PortFrame, PortId, PortInfo, PortKind,
-    Reading,
+    CongestionSign, Duplex, Event, EventKind, Missing, PcieLink, PortFrame, PortId, PortInfo,
+    PortKind, Reading,
 };
 use crate::units::{Moment, Rate};
 
@@ -84,7 +84,8 @@ impl Port {
             self.last_busy = Some(at);
         }
         if let Some(interval) = since_last {
-            self.rated_for = self.rates.map_or(Duration::ZERO, |_| self.rated_for.saturating_add(interval));
+            self.rated_for =
+                self.rates.map_or(Duration::ZERO, |_| self.rated_for.saturating_add(interval));
             self.history.add(at, interval, &[self.channel()], None);
         }
         let news = self.watch.observe(at, &self.frame).into_iter();
@@ -169,7 +170,8 @@ impl Port {
         self.rates?;
         let span = Some(self.rated_for.min(longest)).filter(|span| *span >= shortest);
         Duplex { rx: LinkDirection::In, tx: LinkDirection::Out }.try_map(|direction| {
-            let summary = span.and_then(|span| self.history.summary(self.series(direction), now, span));
+            let summary =
+                span.and_then(|span| self.history.summary(self.series(direction), now, span));
             summary.map(|summary| Rate(summary.mean)).ok_or(Missing::Gap)
         })
     }

@@ -77,6 +77,9 @@ impl PortWatch {
             .entry(errors.kind)
             .or_insert_with(|| ErrorCounterWatch::remembering(ERRORS_KEPT_FOR));
         let gained = watch.observe(at, errors.count.ok()?.gained)?;
-        Some(format!("had {}", counted(usize::try_from(gained).unwrap_or(usize::MAX), errors.kind.noun())))
+        Some(format!(
+            "had {}",
+            counted(usize::try_from(gained).unwrap_or(usize::MAX), errors.kind.noun())
+        ))
     }
 }

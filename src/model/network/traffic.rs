@@ -37,7 +37,9 @@ fn recent_rates(port: &Port, now: Moment) -> Reading<Duplex<Rate>> {
 /// What the busy ports carried in the latest frame, each in its busier direction.
 pub fn busy_rate(ports: &[Port]) -> Rate {
     let wires = ports.iter().filter(|port| port.info.kind != PortKind::Ipoib);
-    wires.filter_map(|port| port.rates.ok().map(Duplex::larger).filter(|rate| is_busy(port, *rate))).sum()
+    wires
+        .filter_map(|port| port.rates.ok().map(Duplex::larger).filter(|rate| is_busy(port, *rate)))
+        .sum()
 }
 
 /// The RDMA ports, in sets of those that are like each other.
@@ -63,7 +65,11 @@ pub struct UnevenPorts<'a> {
 /// where the pairing is unknown, while any GPU has none.
 fn is_needed(port: &Port, working: &[GpuId], are_all_working: bool) -> bool {
     let nearest = port.info.nearest_gpus();
-    if nearest.is_empty() { are_all_working } else { nearest.iter().all(|gpu| working.contains(gpu)) }
+    if nearest.is_empty() {
+        are_all_working
+    } else {
+        nearest.iter().all(|gpu| working.contains(gpu))
+    }
 }
 
 /// Finds the ports of one like set that idle while another exchanges much data.
@@ -73,11 +79,14 @@ pub fn uneven_ports<'a>(
     are_all_working: bool,
     now: Moment,
 ) -> Reading<Option<UnevenPorts<'a>>> {
-    let needed =
-        like.iter().filter(|port| port.frame.is_active() && is_needed(port, working, are_all_working));
-    let rated: Vec<RatedPort<'a>> = needed.map(|port| RatedPort::of(port, now)).collect::<Reading<_>>()?;
+    let needed = like
+        .iter()
+        .filter(|port| port.frame.is_active() && is_needed(port, working, are_all_working));
+    let rated: Vec<RatedPort<'a>> =
+        needed.map(|port| RatedPort::of(port, now)).collect::<Reading<_>>()?;
     let exchanging = rated.iter().filter(|rated| rated.is_exchanging());
-    let Some(busiest) = exchanging.max_by(|one, other| one.rate().0.total_cmp(&other.rate().0)) else {
+    let Some(busiest) = exchanging.max_by(|one, other| one.rate().0.total_cmp(&other.rate().0))
+    else {
         return Ok(None);
     };
     let idle = rated.iter().filter(|rated| rated.rate() < busiest.rate() * IDLE_SHARE);

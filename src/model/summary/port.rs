@@ -43,7 +43,8 @@ impl PortTally {
         self.wire.count(0, port.frame.traffic);
         self.errors_gained = match port.frame.errors_gained() {
             Ok(errors) => {
-                let more = errors.saturating_sub(self.last_errors.replace(errors).unwrap_or(errors));
+                let more =
+                    errors.saturating_sub(self.last_errors.replace(errors).unwrap_or(errors));
                 Ok(self.errors_gained.unwrap_or(0).saturating_add(more))
             }
             Err(why) => self.errors_gained.or(Err(why)),

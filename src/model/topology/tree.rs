@@ -1,7 +1,9 @@
 //! The PCIe tree as a list of lines, and the guides that join them when it is drawn.
 
 use super::ceilings::narrowest_hop;
-use crate::sample::{BusId, GpuId, GpuInfo, Hop, Machine, NodeId, PcieLink, PortId, PortInfo, PortKind};
+use crate::sample::{
+    BusId, GpuId, GpuInfo, Hop, Machine, NodeId, PcieLink, PortId, PortInfo, PortKind,
+};
 use crate::units::counted;
 
 /// A line of the PCIe tree. Lines come in depth-first order.

@@ -71,7 +71,9 @@ impl FaultKind {
             | Self::NoPermission
             | Self::ContainerBlocked => return Vec::new(),
             Self::SlowLink | Self::NarrowPort | Self::PortNarrow => &["link"],
-            Self::PcieReplays | Self::PortFlaps | Self::CorrectableEcc | Self::UncorrectableEcc => &["every"],
+            Self::PcieReplays | Self::PortFlaps | Self::CorrectableEcc | Self::UncorrectableEcc => {
+                &["every"]
+            }
             Self::PowerLimit => &["watts"],
             Self::LockedClock => &["megahertz"],
             Self::SlowPeer => &["rate"],

@@ -162,10 +162,14 @@ impl FaultReader<'_> {
             FaultKind::PortNoManager => self.on_ports(PortDefect::NoSubnetManager)?,
             FaultKind::PortGone => self.on_ports(PortDefect::Gone)?,
             FaultKind::PortFlaps => self.port_errors(PortError::LinkDowned)?,
-            FaultKind::PortSlow => self.on_ports(PortDefect::Slow { gigabits: self.gigabits()? })?,
+            FaultKind::PortSlow => {
+                self.on_ports(PortDefect::Slow { gigabits: self.gigabits()? })?
+            }
             FaultKind::PortNarrow => self.on_ports(PortDefect::NarrowCard(self.pcie_link()?))?,
             FaultKind::PortErrors => self.port_errors(keys.error.value_or(PortError::Symbols))?,
-            FaultKind::PortSlowReads => self.on_ports(PortDefect::SlowReads(keys.delay.parsed()))?,
+            FaultKind::PortSlowReads => {
+                self.on_ports(PortDefect::SlowReads(keys.delay.parsed()))?
+            }
         })
     }
 

@@ -44,7 +44,11 @@ fn places(keys: &PortKeys, plan: &Plan) -> Checked<Vec<Option<usize>>> {
     Ok(plan.gpus().map(Some).collect())
 }
 
-fn port(entry: &Spanned<PortKeys>, beside_gpu: Option<usize>, earlier: &[PortPlan]) -> Checked<PortPlan> {
+fn port(
+    entry: &Spanned<PortKeys>,
+    beside_gpu: Option<usize>,
+    earlier: &[PortPlan],
+) -> Checked<PortPlan> {
     let keys = entry.get_ref();
     let kind = keys.kind.value().ok_or_else(|| Mistake::PortWithoutKind.at(entry))?;
     let name = keys.name.value().unwrap_or_else(|| usual_name(kind, earlier));
@@ -60,7 +64,10 @@ fn port(entry: &Spanned<PortKeys>, beside_gpu: Option<usize>, earlier: &[PortPla
     let carrier = keys.on.value().map(|card| position_of(&card, earlier)).transpose();
     let carrier = carrier.map_err(|mistake| keys.on.refuse(mistake))?;
     let is_carried_by_rdma = carrier.is_some_and(|card| earlier[card].kind.is_rdma());
-    keys.on.require(carrier.is_none() || (is_carried_by_rdma && !kind.is_rdma()), Mistake::WrongCarrier)?;
+    keys.on.require(
+        carrier.is_none() || (is_carried_by_rdma && !kind.is_rdma()),
+        Mistake::WrongCarrier,
+    )?;
     keys.kind.require(kind != PortKind::Ipoib || carrier.is_some(), Mistake::WrongCarrier)?;
     Ok(PortPlan {
         name,
@@ -96,7 +103,9 @@ fn position_of(name: &str, ports: &[PortPlan]) -> Result<usize, Mistake> {
 /// With no names, it gives all the RDMA ports.
 pub fn named(names: Option<Vec<String>>, plan: &Plan) -> Result<Vec<usize>, Mistake> {
     let ports: Vec<usize> = match names {
-        Some(names) => names.iter().map(|name| position_of(name, &plan.ports)).collect::<Result<_, _>>()?,
+        Some(names) => {
+            names.iter().map(|name| position_of(name, &plan.ports)).collect::<Result<_, _>>()?
+        }
         None => (0..plan.ports.len()).filter(|port| plan.ports[*port].kind.is_rdma()).collect(),
     };
     if ports.is_empty() { Err(Mistake::NoPorts) } else { Ok(ports) }
@@ -107,7 +116,8 @@ pub fn traffic(entries: &[Spanned<NetworkKeys>], plan: &Plan) -> Checked<Vec<Por
     let mut traffic = Vec::new();
     for entry in entries {
         let NetworkKeys { ports, inward, outward } = entry.get_ref().clone();
-        let rates = Duplex { rx: inward, tx: outward }.map(|rate| rate.map_or(Rate::ZERO, |Parsed(rate)| rate));
+        let rates = Duplex { rx: inward, tx: outward }
+            .map(|rate| rate.map_or(Rate::ZERO, |Parsed(rate)| rate));
         let ports = named(ports, plan).map_err(|mistake| mistake.at(entry))?;
         traffic.extend(ports.into_iter().map(|port| PortTraffic { port, rates }));
     }

@@ -10,7 +10,9 @@ use super::fault_kind::FaultKind;
 use super::key::TomlKey;
 use super::values::{Parsed, TrafficEnd};
 use crate::sample::{PcieLink, PeerAccess, PortError, PortKind, ProcessKind};
-use crate::sim::plan::{DeviceOwner, FarEndNames, KernelKind, LinkCounters, LinkError, PortCounters};
+use crate::sim::plan::{
+    DeviceOwner, FarEndNames, KernelKind, LinkCounters, LinkError, PortCounters,
+};
 use crate::spec::Burst;
 use crate::units::{Bytes, Rate};
 

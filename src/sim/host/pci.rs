@@ -49,4 +49,3 @@ pub fn add_link(
     tree.live(format!("{directory}/current_link_speed"), move |world| link_speed(now(world)));
     tree.live(format!("{directory}/current_link_width"), move |world| now(world).width.to_string());
 }
-

@@ -66,7 +66,9 @@ fn add_card(tree: &mut HostTree, plan: &Plan, port: usize) -> String {
     let node = plan.ports[card].beside_gpu.map_or(NodeId(0), |gpu| plan.pcie.nodes[gpu]);
     let node = (!plan.host.virtual_machine).then_some(node);
     let link_now = move |world: &World| world.plan.card_link(card, world.now);
-    if let [above @ .., _] = &chain[..] && !above.is_empty() {
+    if let [above @ .., _] = &chain[..]
+        && !above.is_empty()
+    {
         let vendor = if above.len() == 1 { INTEL } else { BROADCOM };
         let directory = add_device(tree, above, vendor, BRIDGE, node);
         add_link(tree, &directory, best, link_now);
@@ -110,7 +112,10 @@ fn add_rdma_port(tree: &mut HostTree, plan: &Plan, port: usize, card: &str) {
     let device = add_to_class(tree, RDMA_DEVICES, plan, port, card);
     let (directory, kind) = (format!("{device}/ports/1"), plan.ports[port].kind);
     tree.text(format!("{device}/board_id"), &plan.ports[port].board);
-    tree.text(format!("{device}/node_type"), if kind == PortKind::OtherRdma { "4: RNIC" } else { "1: CA" });
+    tree.text(
+        format!("{device}/node_type"),
+        if kind == PortKind::OtherRdma { "4: RNIC" } else { "1: CA" },
+    );
     let link_layer = match kind {
         PortKind::Infiniband => "InfiniBand",
         PortKind::Efa => "Unknown",
@@ -130,7 +135,11 @@ fn add_rdma_port(tree: &mut HostTree, plan: &Plan, port: usize, card: &str) {
 }
 
 fn rate_text(world: &World, port: usize) -> String {
-    match world.plan.port_gigabits(port, world.now).filter(|_| state(world, port) != PortState::Down) {
+    match world
+        .plan
+        .port_gigabits(port, world.now)
+        .filter(|_| state(world, port) != PortState::Down)
+    {
         None => "10 Gb/sec (4X SDR)".to_owned(),
         Some(gigabits @ ..=100) => format!("{gigabits} Gb/sec (4X EDR)"),
         Some(gigabits @ ..=200) => format!("{gigabits} Gb/sec (4X HDR)"),
@@ -140,15 +149,22 @@ fn rate_text(world: &World, port: usize) -> String {
 
 fn add_rdma_counters(tree: &mut HostTree, plan: &Plan, port: usize, directory: &str) {
     let within = |name: &str| format!("{directory}/{name}");
-    let standard = Duplex { rx: "counters/port_rcv_data", tx: "counters/port_xmit_data" }.map(within);
-    let congestion = move |world: &World| (world.port_meters.bytes(port, world.now).tx.0 / BYTES_PER_CONGESTION_COUNT).to_string();
+    let standard =
+        Duplex { rx: "counters/port_rcv_data", tx: "counters/port_xmit_data" }.map(within);
+    let congestion = move |world: &World| {
+        (world.port_meters.bytes(port, world.now).tx.0 / BYTES_PER_CONGESTION_COUNT).to_string()
+    };
     match (plan.ports[port].counters, plan.ports[port].kind) {
         (PortCounters::Hidden, _) => return,
         (PortCounters::Refused, _) => {
             let errors = RDMA_ERRORS.iter().map(|file| within(&format!("counters/{}", file.name)));
-            return errors.chain([standard.rx, standard.tx]).for_each(|path| tree.add(path, HostFile::Refusing));
+            return errors
+                .chain([standard.rx, standard.tx])
+                .for_each(|path| tree.add(path, HostFile::Refusing));
         }
-        (PortCounters::Stuck, _) => [standard.rx, standard.tx].into_iter().for_each(|path| tree.text(path, u32::MAX)),
+        (PortCounters::Stuck, _) => {
+            [standard.rx, standard.tx].into_iter().for_each(|path| tree.text(path, u32::MAX))
+        }
         (PortCounters::Working, PortKind::Efa) => {
             let paths = Duplex { rx: "hw_counters/rx_bytes", tx: "hw_counters/tx_bytes" };
             add_byte_counters(tree, port, paths.map(within), 1);
@@ -163,10 +179,19 @@ fn add_rdma_counters(tree: &mut HostTree, plan: &Plan, port: usize, directory: &
         (PortCounters::Working, _) => add_byte_counters(tree, port, standard, 4),
     }
     for ErrorFile { kind, name, highest } in RDMA_ERRORS {
-        tree.live(within(&format!("counters/{name}")), move |world| errors(world, port, kind).min(highest).to_string());
+        tree.live(within(&format!("counters/{name}")), move |world| {
+            errors(world, port, kind).min(highest).to_string()
+        });
     }
     let is_infiniband = plan.ports[port].kind == PortKind::Infiniband;
-    tree.live(within(if is_infiniband { "counters/port_xmit_wait" } else { "hw_counters/rp_cnp_handled" }), congestion);
+    tree.live(
+        within(if is_infiniband {
+            "counters/port_xmit_wait"
+        } else {
+            "hw_counters/rp_cnp_handled"
+        }),
+        congestion,
+    );
 }
 
 fn add_interface(tree: &mut HostTree, plan: &Plan, port: usize, card: &str) {
@@ -182,7 +207,10 @@ fn add_interface(tree: &mut HostTree, plan: &Plan, port: usize, card: &str) {
     });
     let paths = Duplex { rx: "statistics/rx_bytes", tx: "statistics/tx_bytes" };
     add_byte_counters(tree, port, paths.map(within), 1);
-    for (name, kind) in [("carrier_down_count", PortError::LinkDowned), ("statistics/rx_crc_errors", PortError::Receive)] {
+    for (name, kind) in [
+        ("carrier_down_count", PortError::LinkDowned),
+        ("statistics/rx_crc_errors", PortError::Receive),
+    ] {
         tree.live(within(name), move |world| errors(world, port, kind).to_string());
     }
 }
@@ -192,8 +220,12 @@ fn nccl_topology(plan: &Plan) -> String {
     let mut lines = vec!["<system version=\"1\">".to_owned()];
     for gpu in plan.gpus() {
         let ports = (0..plan.ports.len()).filter(|port| plan.ports[*port].beside_gpu == Some(gpu));
-        let devices = ports.filter_map(|port| plan.card_chain(port).pop()).chain([plan.bus_id(gpu)]);
-        lines.push(format!("<cpu numaid=\"{}\"><pci busid=\"ffff:{gpu:02x}:01.0\">", plan.pcie.nodes[gpu]));
+        let devices =
+            ports.filter_map(|port| plan.card_chain(port).pop()).chain([plan.bus_id(gpu)]);
+        lines.push(format!(
+            "<cpu numaid=\"{}\"><pci busid=\"ffff:{gpu:02x}:01.0\">",
+            plan.pcie.nodes[gpu]
+        ));
         lines.extend(devices.map(|device| format!("  <pci busid=\"{device}\"/>")));
         lines.push("</pci></cpu>".to_owned());
     }

@@ -66,7 +66,8 @@ impl HostTree {
         path: impl Into<String>,
         write: impl Fn(&World) -> String + Send + Sync + 'static,
     ) {
-        self.entries.insert(path.into(), TreeEntry::Live(Box::new(move |world| write(world) + "\n")));
+        self.entries
+            .insert(path.into(), TreeEntry::Live(Box::new(move |world| write(world) + "\n")));
     }
 
     pub(super) fn belongs_to_port(&mut self, path: String, port: usize) {
@@ -126,7 +127,8 @@ impl HostTree {
 
     pub fn everything(&self, world: &World) -> BTreeMap<String, HostFile> {
         let present = self.entries.iter().filter(|(path, _)| !self.has_gone(path, world));
-        let mut all: BTreeMap<_, _> = present.map(|(path, node)| (path.clone(), node.open(world))).collect();
+        let mut all: BTreeMap<_, _> =
+            present.map(|(path, node)| (path.clone(), node.open(world))).collect();
         for pid in processes::pids(world) {
             let files = processes::files(world, pid).into_iter();
             all.extend(files.map(|(name, file)| (format!("/proc/{pid}/{name}"), file)));

@@ -37,9 +37,14 @@ pub enum PortDefect {
     Down,
     NoSubnetManager,
     Gone,
-    Slow { gigabits: u32 },
+    Slow {
+        gigabits: u32,
+    },
     NarrowCard(PcieLink),
-    Errors { counter: PortError, every: Duration },
+    Errors {
+        counter: PortError,
+        every: Duration,
+    },
     /// Each read of the port takes this long, or never returns.
     SlowReads(Option<Duration>),
 }

@@ -72,7 +72,8 @@ impl Plan {
         if self.port_state(port, now) != Some(PortState::Active) {
             return Rate::ZERO;
         }
-        let wire = self.port_gigabits(port, now).map(|gigabits| Rate::gb(f64::from(gigabits) / 8.0));
+        let wire =
+            self.port_gigabits(port, now).map(|gigabits| Rate::gb(f64::from(gigabits) / 8.0));
         let card = self.card_link(port, now).ceiling();
         wire.map_or(card, |wire| wire.min(card)) * USEFUL_SHARE
     }

@@ -129,7 +129,10 @@ impl TrainingRank {
 
     /// It exchanges gradients with other nodes too, through the RDMA port beside its GPU.
     pub fn network_traffic(&self, plan: &Plan, now: Moment) -> Option<PortTraffic> {
-        let port = plan.ports.iter().position(|port| port.beside_gpu == Some(self.gpu) && port.kind.is_rdma())?;
+        let port = plan
+            .ports
+            .iter()
+            .position(|port| port.beside_gpu == Some(self.gpu) && port.kind.is_rdma())?;
         let progress = TrainingProgress::at(now);
         let share = NETWORK_SHARE * self.exchange_share(&progress);
         let rate = plan.port_capacity(port, now) * share;

@@ -34,8 +34,10 @@ impl PortMeters {
             let on_it = wanted.iter().filter(|traffic| is_counted_on(port, traffic.port, plan));
             let asked: Duplex<Rate> = on_it.map(|traffic| traffic.rates).sum();
             let capacity = plan.port_capacity(port, now);
-            self.flows[port] =
-                PortFlow { bytes: self.bytes(port, now), rates: asked.map(|rate| rate.min(capacity)) };
+            self.flows[port] = PortFlow {
+                bytes: self.bytes(port, now),
+                rates: asked.map(|rate| rate.min(capacity)),
+            };
         }
         self.settled = now;
     }

@@ -139,7 +139,8 @@ impl Sampler {
         let mut machine = self.machine.lock();
         let mut pairs = gpus.iter().zip(&machine.gpus);
         let has_gpu_changed = pairs.any(|(now, known)| !Arc::ptr_eq(now, known) && now != known);
-        let is_same_network = network.as_ref().map(Arc::as_ptr) == machine.network.as_ref().map(Arc::as_ptr);
+        let is_same_network =
+            network.as_ref().map(Arc::as_ptr) == machine.network.as_ref().map(Arc::as_ptr);
         if has_gpu_changed || !is_same_network {
             *machine = Arc::new(Machine { gpus, network, ..Machine::clone(&machine) });
             self.report(Record::Machine(Arc::clone(&machine)));

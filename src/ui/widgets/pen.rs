@@ -34,6 +34,10 @@ impl<'a> Pen<'a> {
         Self { cells, theme, x: area.x.min(columns), y: area.y, end: area.right().min(columns) }
     }
 
+    pub(super) fn glyph_set(&self) -> Glyphs {
+        self.theme.glyphs
+    }
+
     pub fn room(&self) -> u16 {
         self.end - self.x
     }

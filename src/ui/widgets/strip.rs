@@ -4,7 +4,8 @@ use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
 use super::partial_cells::rising;
-use crate::ui::theme::{Glyphs, Role};
+use super::pen::Pen;
+use crate::ui::theme::{Glyphs, Ink, Role};
 use crate::units::{narrow, whole};
 
 const EIGHTHS_IN_A_ROW: u16 = 8;
@@ -25,23 +26,36 @@ pub fn scale_top(highest: f64, least: f64) -> f64 {
 /// the strip above, so that strips stay apart. Whatever was measured has at least a line, and a gap
 /// has dots.
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, values: &[Option<f64>], top: f64, role: Role) {
-    let glyphs = canvas.theme.glyphs;
-    let tallest = f64::from((area.height * EIGHTHS_IN_A_ROW).saturating_sub(1));
-    let heights: Vec<Option<u16>> = (values.iter())
-        .map(|value| value.map(|value| whole::<u16>(value / top * tallest).max(1)))
-        .collect();
+    let heights = bar_heights(values, top, area.height);
     for level in 0..area.height {
-        let mut pen = canvas.row(area, area.height - 1 - level);
-        let floor = level * EIGHTHS_IN_A_ROW;
         let ink = role.shade(f64::from(level + 1) / f64::from(area.height));
-        for run in heights.chunk_by(|one, next| one.is_some() == next.is_some()) {
-            let bars = run.iter().flatten().map(|height| bar_cell(*height, floor, glyphs));
-            match run[0] {
-                Some(_) => pen.glyphs(bars, ink),
-                None if level == 0 => pen.repeat('·', narrow(run.len()), Role::Faint),
-                None => pen.skip(narrow(run.len())),
-            };
-        }
+        write_level(&mut canvas.row(area, area.height - 1 - level), &heights, level, ink);
+    }
+}
+
+/// Like [`draw`], in what is left of one row.
+pub fn write(pen: &mut Pen<'_>, values: &[Option<f64>], top: f64, role: Role) {
+    write_level(pen, &bar_heights(values, top, 1), 0, role.shade(1.0));
+}
+
+/// The heights are in eighths of a row.
+fn bar_heights(values: &[Option<f64>], top: f64, rows: u16) -> Vec<Option<u16>> {
+    let tallest = f64::from((rows * EIGHTHS_IN_A_ROW).saturating_sub(1));
+    values
+        .iter()
+        .map(|value| value.map(|value| whole::<u16>(value / top * tallest).max(1)))
+        .collect()
+}
+
+fn write_level(pen: &mut Pen<'_>, heights: &[Option<u16>], level: u16, ink: Ink) {
+    let (glyphs, floor) = (pen.glyph_set(), level * EIGHTHS_IN_A_ROW);
+    for run in heights.chunk_by(|one, next| one.is_some() == next.is_some()) {
+        let bars = run.iter().flatten().map(|height| bar_cell(*height, floor, glyphs));
+        match run[0] {
+            Some(_) => pen.glyphs(bars, ink),
+            None if level == 0 => pen.repeat('·', narrow(run.len()), Role::Faint),
+            None => pen.skip(narrow(run.len())),
+        };
     }
 }
 

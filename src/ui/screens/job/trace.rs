@@ -147,7 +147,9 @@ fn explain_unreadable(job: &ShownJob<'_>, why: Missing) -> Phrase {
         }
         Missing::Denied => "the driver denies this user the link's counters",
         Missing::Unsupported => "this GPU or driver does not count the link's traffic",
-        Missing::Gap | Missing::Inactive | Missing::Failed => "reading the link's counters failed",
+        Missing::Gap | Missing::Inactive | Missing::Failed | Missing::Stuck | Missing::Hidden => {
+            "reading the link's counters failed"
+        }
     };
     phrase(format!("There is no trace: {reason}."), words::missing(why).ink)
 }

@@ -1,9 +1,10 @@
-//! The Links tab: every link, every route, traffic between GPUs and the PCIe tree.
+//! The Links tab: every link, every route, traffic between GPUs, the PCIe tree and the network.
 
 mod cell;
 mod every_link;
 pub mod heat;
 mod names;
+mod ports;
 mod rate_style;
 mod route_words;
 mod routes;
@@ -39,6 +40,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
         LinksPane::Routes => routes::draw(canvas, area, scene, machine),
         LinksPane::Heat => heat::draw_as_trained(canvas, area, scene, machine),
         LinksPane::Tree => tree::draw(canvas, area, scene, machine),
+        LinksPane::Network => ports::draw(canvas, area, scene),
     }
 }
 

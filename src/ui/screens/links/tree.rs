@@ -11,7 +11,7 @@ use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
-use crate::ui::words::{Phrase, Qualifier, phrase};
+use crate::ui::words::{AT_MOST, Phrase, Qualifier, phrase};
 use crate::units::{Rate, narrow};
 
 const GUIDES: GuideGlyphs = GuideGlyphs { fork: "├ ", last: "└ ", trunk: "│ ", blank: "  " };
@@ -30,22 +30,28 @@ pub fn height(machine: &Machine) -> u16 {
 
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Machine) {
     let branches = topology::tree(machine);
-    let (rows, selected) = (rows(&branches), scene.gpu.id());
+    let (rows, selected) = (rows(scene.model, &branches), scene.gpu.id());
     let table = Table::new(canvas, panel, columns(scene.model, selected, &rows));
     if branches.iter().any(Branch::is_shared_uplink) {
-        // A peer copy under one switch is in its GPUs' counters, but never on the uplink.
-        canvas.bottom_edge(panel).text(" sums include peer copies ", Role::Muted);
+        // What passes between two devices under one switch is in their counters, but never on the uplink.
+        let has_ports = branches.iter().any(Branch::may_keep_traffic_below);
+        let remark = if has_ports {
+            " in is from the host; sums include GPUDirect "
+        } else {
+            " sums include peer copies "
+        };
+        canvas.bottom_edge(panel).text(remark, Role::Muted);
     }
     let position = branches.iter().position(|branch| branch.gpu() == Some(selected)).unwrap_or(0);
     table.rows(canvas, &rows, &around(position, rows.len(), table.inside().height));
 }
 
-fn rows(branches: &[Branch]) -> Vec<TreeRow<'_>> {
+fn rows<'a>(model: &Model, branches: &'a [Branch]) -> Vec<TreeRow<'a>> {
     (branches.iter().enumerate())
         .map(|(index, branch)| TreeRow {
             branch,
             guides: topology::guides(branches, index, &GUIDES),
-            name: name(branch),
+            name: name(model, branch),
         })
         .collect()
 }
@@ -74,6 +80,7 @@ fn title(pen: &mut Pen<'_>, row: &TreeRow<'_>, selected: GpuId) {
     let ink = match row.branch.kind {
         BranchKind::Gpu(id) if id == selected => Role::Key.bold(),
         BranchKind::Node(_) => Role::Text.bold(),
+        BranchKind::Port(_) => Role::Network.into(),
         _ => Role::Text.into(),
     };
     pen.text(&row.guides, Role::Faint).text(&row.name, ink);
@@ -81,10 +88,14 @@ fn title(pen: &mut Pen<'_>, row: &TreeRow<'_>, selected: GpuId) {
 
 fn rate_column<'a>(model: &'a Model, title: &str, direction: LinkDirection) -> TreeColumn<'a> {
     TreeColumn::new(title, 6, move |pen, row| {
-        let sum = model.host_traffic_of(&row.branch.gpus);
-        let mark = Qualifier { is_estimated: sum.is_estimated, is_partial: sum.is_partial }.sign();
+        let (sum, ceiling) = (model.traffic_below(row.branch), ceiling(model, row.branch));
         let rate = sum.rates.map(|rates| direction.of(rates));
-        meter(pen, mark, rate, ceiling(model, row.branch), Role::Pcie);
+        if row.branch.may_keep_traffic_below() && !sum.is_partial {
+            let at_most = rate.map(|rate| ceiling.map_or(rate, |ceiling| rate.min(ceiling)));
+            return meter(pen, AT_MOST, at_most, ceiling, Role::Pcie);
+        }
+        let mark = Qualifier { is_estimated: sum.is_estimated, is_partial: sum.is_partial }.sign();
+        meter(pen, mark, rate, ceiling, Role::Pcie);
     })
     .up_to(50)
 }
@@ -96,12 +107,15 @@ fn ceiling(model: &Model, branch: &Branch) -> Reading<Rate> {
     }
 }
 
-fn name(branch: &Branch) -> String {
+fn name(model: &Model, branch: &Branch) -> String {
     match &branch.kind {
         BranchKind::Node(Some(node)) => format!("node {node}"),
         BranchKind::Node(None) => "host".to_owned(),
         BranchKind::Uplink(_) => "switch".to_owned(),
         BranchKind::Gpu(id) => id.to_string(),
+        BranchKind::Port(id) => {
+            model.port(*id).map(|port| port.info.name.to_string()).unwrap_or_default()
+        }
     }
 }
 
@@ -114,6 +128,7 @@ fn bus_id(model: &Model, branch: &Branch) -> Phrase {
         BranchKind::Node(_) => None,
         BranchKind::Uplink(port) => Some(port),
         BranchKind::Gpu(id) => model.machine.gpu(*id).and_then(|gpu| gpu.bus_id.as_ref()),
+        BranchKind::Port(id) => model.port(*id).and_then(|port| port.info.bus_id.as_ref()),
     };
     phrase(id.map(ToString::to_string).unwrap_or_default(), Role::Muted)
 }
@@ -132,7 +147,7 @@ fn remark(branch: &Branch) -> Phrase {
     if branch.narrowest {
         phrase("narrowest", Role::Warning)
     } else if branch.is_shared_uplink() {
-        phrase(format!("shared by {}", branch.gpus.len()), Role::Muted)
+        phrase(format!("shared by {}", branch.gpus.len() + branch.ports.len()), Role::Muted)
     } else {
         phrase("", Role::Muted)
     }

@@ -10,6 +10,7 @@ pub fn role(channel: &Channel) -> Role {
         WireKind::HostLink => Role::Pcie,
         WireKind::Nvlink => Role::Nvlink,
         WireKind::Vram => Role::Memory,
+        WireKind::Network => Role::Network,
     }
 }
 
@@ -21,7 +22,7 @@ pub fn mark(channel: &Channel) -> &'static str {
 /// An axis reaches at least this high, so that an idle link's trickle is not blown up into a chart.
 pub fn least_reach(wire: WireKind) -> Rate {
     match wire {
-        WireKind::HostLink | WireKind::Nvlink => Rate::gb(1.0),
+        WireKind::HostLink | WireKind::Nvlink | WireKind::Network => Rate::gb(1.0),
         WireKind::Vram => Rate::gb(100.0),
     }
 }

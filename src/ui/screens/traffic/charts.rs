@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratatui::layout::Rect;
 
 use super::channels;
-use crate::model::{Channel, Gpu, History, LinkDirection, Series, SeriesSummary, WireKind};
+use crate::model::{Channel, Gpu, History, LinkDirection, Port, Series, SeriesSummary, WireKind};
 use crate::sample::{EventKind, TrafficSource};
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
@@ -25,11 +25,12 @@ pub fn both(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     ChannelChart::of_host_link(scene).draw(canvas, area);
 }
 
-/// One channel of the scene's GPU, over the span that the user has chosen.
+/// One channel of the scene's GPU or of a network port, over the span that the user has chosen.
 pub struct ChannelChart<'a> {
     scene: Scene<'a>,
     channel: Channel,
-    wire_name: &'static str,
+    history: &'a History,
+    title: String,
     what_is_counted: String,
     /// The axis reaches at least this far. Charts of one height share a scale if this is the
     /// highest [`ChannelChart::peak`] among them.
@@ -53,6 +54,12 @@ impl<'a> ChannelChart<'a> {
         Self::new(scene, scene.gpu.vram_channel(), "VRAM", "read + write".to_owned())
     }
 
+    pub fn of_port(scene: Scene<'a>, port: &'a Port) -> Self {
+        let speed = port.frame.speed.map(|speed| speed.to_string()).unwrap_or_default();
+        let title = port.info.name.to_string();
+        Self { history: &port.history, title, ..Self::new(scene, port.channel(), "", speed) }
+    }
+
     fn new(
         scene: Scene<'a>,
         channel: Channel,
@@ -61,7 +68,8 @@ impl<'a> ChannelChart<'a> {
     ) -> Self {
         let (end, span) = (scene.model.now(), scene.state.span(scene.model));
         let least_reach = channels::least_reach(channel.id.wire);
-        Self { scene, channel, wire_name, what_is_counted, least_reach, end, span }
+        let (history, title) = (&scene.gpu.history, format!("{} {wire_name}", scene.gpu.id()));
+        Self { scene, channel, history, title, what_is_counted, least_reach, end, span }
     }
 
     /// The highest rate of any frame in the span, in either direction. A column is the mean of its
@@ -84,7 +92,9 @@ impl<'a> ChannelChart<'a> {
             role: channels::role(&self.channel),
         };
         let axis = chart.draw(canvas, area_between_figures(inside, is_mirrored));
-        self.mark_loads(canvas, axis, count);
+        if self.channel.id.wire != WireKind::Network {
+            self.mark_loads(canvas, axis, count);
+        }
         history_chart::write_ages(canvas, panel, axis, self.span);
 
         let figures = HistoryChart::plot_area(inside);
@@ -100,7 +110,7 @@ impl<'a> ChannelChart<'a> {
     /// Draws the border with the title, the unit and the ceiling, and returns the area inside it.
     fn draw_frame(&self, canvas: &mut Canvas<'_>, panel: Rect) -> Rect {
         let inside = canvas.panel(panel, "", Role::Text);
-        let title = format!(" {} {} ", self.channel.id.device, self.wire_name);
+        let title = format!(" {} ", self.title);
         let mut edge = canvas.top_edge(panel);
         edge.text(&title, channels::role(&self.channel).bold()).text("GB/s ", Role::Muted);
         edge.caption(&self.what_is_counted, Role::Muted);
@@ -118,13 +128,12 @@ impl<'a> ChannelChart<'a> {
     }
 
     fn summary(&self, direction: LinkDirection) -> Option<SeriesSummary> {
-        self.scene.gpu.history.summary(self.series(direction), self.end, self.span)
+        self.history.summary(self.series(direction), self.end, self.span)
     }
 
     /// The columns are in GB/s.
     fn columns(&self, direction: LinkDirection, count: usize) -> Vec<Option<f64>> {
-        let history = &self.scene.gpu.history;
-        let rates = history.columns(self.series(direction), self.end, self.span, count);
+        let rates = self.history.columns(self.series(direction), self.end, self.span, count);
         rates.into_iter().map(|rate| rate.map(|rate| Rate(rate).in_gb())).collect()
     }
 

@@ -1,4 +1,4 @@
-//! The Traffic tab: what is wrong, a row per GPU, every GPU's history, the selected GPU's charts,
+//! The Traffic tab: what is wrong, a row per GPU, the network, every GPU's history, the selected GPU's charts,
 //! our own loads, and the processes and events.
 
 pub mod channels;
@@ -7,6 +7,7 @@ pub mod charts;
 pub mod compared_look;
 pub mod gpus;
 pub mod loads;
+mod network;
 mod odd_ones;
 mod starved;
 mod strips;
@@ -44,6 +45,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
     let loads_height = height_for_loads(area, scene);
     draw_gpus(canvas, &mut area, scene, loads_height);
+    network::draw(canvas, area.cut_top(height_for_network(area, scene, loads_height)), scene);
     let shared_rows = area.height.saturating_sub(loads_height);
     let briefs_height = height_for_briefs(area.width, scene, shared_rows);
     draw_briefs(canvas, area.cut_bottom(briefs_height), scene);
@@ -78,6 +80,12 @@ fn draw_gpus(canvas: &mut Canvas<'_>, area: &mut Rect, scene: Scene<'_>, loads_h
         links::heat::draw(canvas, top.cut_right(heat.width), scene);
     }
     gpus::draw(canvas, top, scene);
+}
+
+/// The GPUs' charts come before the network, and so do our own loads.
+fn height_for_network(area: Rect, scene: Scene<'_>, loads_height: u16) -> u16 {
+    let spare = area.height.saturating_sub(LEAST_CHART_HEIGHT + loads_height);
+    if spare < framed(1) { 0 } else { network::height(scene).min(spare) }
 }
 
 /// Every process gets a row, as long as the history keeps half of the rows that the two share.
