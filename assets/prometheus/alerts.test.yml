@@ -24,6 +24,18 @@ tests:
       - { series: 'gpulinktop_pcie_bytes_total{instance="a",gpu="0",direction="rx"}', values: "0+3.4e12x60" }
       - { series: 'gpulinktop_pcie_bytes_total{instance="a",gpu="0",direction="tx"}', values: "0+2e11x60" }
       - { series: 'gpulinktop_pcie_ceiling_bytes_per_second{instance="a",gpu="0"}', values: "6.3e10x60" }
+      - { series: 'gpulinktop_network_info{instance="a",port="mlx5_0",kind="infiniband"}', values: "1x60" }
+      - { series: 'gpulinktop_network_up{instance="a",port="mlx5_0"}', values: "1x10 0x50" }
+      - { series: 'gpulinktop_network_info{instance="a",port="mlx5_1",kind="infiniband"}', values: "1x60" }
+      - { series: 'gpulinktop_network_up{instance="a",port="mlx5_1"}', values: "0x60" }
+      - { series: 'gpulinktop_network_info{instance="a",port="eth1",kind="ethernet"}', values: "1x60" }
+      - { series: 'gpulinktop_network_up{instance="a",port="eth1"}', values: "1x10 0x50" }
+      - { series: 'gpulinktop_network_errors_total{instance="a",port="mlx5_2",kind="symbols"}', values: "0+9x60" }
+      - { series: 'gpulinktop_network_errors_total{instance="a",port="mlx5_3",kind="symbols"}', values: "0x37 5x23" }
+      - { series: 'gpulinktop_network_errors_total{instance="a",port="mlx5_3",kind="discards"}', values: "0+9x60" }
+      - { series: 'gpulinktop_network_bytes_total{instance="a",port="mlx5_2",direction="rx"}', values: "0+2.8e12x60" }
+      - { series: 'gpulinktop_network_bytes_total{instance="a",port="mlx5_2",direction="tx"}', values: "0+2e11x60" }
+      - { series: 'gpulinktop_network_ceiling_bytes_per_second{instance="a",port="mlx5_2"}', values: "5e10x60" }
       - { series: 'gpulinktop_finding{instance="a",gpu="0",id="one",severity="fault"}', values: "1x60" }
       - { series: 'gpulinktop_finding{instance="a",gpu="0",id="two",severity="warning"}', values: "1x60" }
       - { series: 'gpulinktop_finding{instance="a",gpu="0",id="three",severity="note"}', values: "1x60" }
@@ -68,6 +80,21 @@ tests:
         exp_alerts:
           - exp_labels: { severity: info, instance: a, gpu: "0", direction: rx }
             exp_annotations: { summary: "The host link of GPU 0 on a is near its ceiling (rx)." }
+      - alertname: NetworkPortWentDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, port: mlx5_0 }
+            exp_annotations: { summary: "The RDMA port mlx5_0 of a went down." }
+      - alertname: NetworkErrorsRising
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, port: mlx5_2 }
+            exp_annotations: { summary: "The network port mlx5_2 of a keeps gaining errors." }
+      - alertname: NetworkSaturated
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, port: mlx5_2, direction: rx }
+            exp_annotations: { summary: "The network port mlx5_2 of a is near its ceiling (rx)." }
       - alertname: GpuDoctorFault
         eval_time: 40m
         exp_alerts:

@@ -57,6 +57,29 @@ groups:
         annotations:
           summary: "The host link of GPU {{ $labels.gpu }} on {{ $labels.instance }} is near its ceiling ({{ $labels.direction }})."
 
+      - alert: NetworkPortWentDown
+        expr: >-
+          gpulinktop_network_up == 0 and max_over_time(gpulinktop_network_up[1d]) == 1
+          and on (instance, port) gpulinktop_network_info{kind!~"ethernet|ipoib"}
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The RDMA port {{ $labels.port }} of {{ $labels.instance }} went down."
+
+      - alert: NetworkErrorsRising
+        expr: sum without (kind) (increase(gpulinktop_network_errors_total{kind!="discards"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The network port {{ $labels.port }} of {{ $labels.instance }} keeps gaining errors."
+
+      - alert: NetworkSaturated
+        expr: rate(gpulinktop_network_bytes_total[5m]) / ignoring (direction) group_left gpulinktop_network_ceiling_bytes_per_second > 0.8
+        for: 30m
+        labels: { severity: info }
+        annotations:
+          summary: "The network port {{ $labels.port }} of {{ $labels.instance }} is near its ceiling ({{ $labels.direction }})."
+
       - alert: GpuDoctorFault
         expr: max without (severity) (gpulinktop_finding{severity="fault"}) == 1
         for: 1m

@@ -36,7 +36,7 @@ pub use clocks::WorkingClock;
 pub use flows::FlowView;
 pub use gpu::{Gpu, Outlook, PresentLink};
 pub use growth::{Growth, ProcessTrack};
-pub use history::{History, HistoryGrid, HistoryPeriod, Series, SeriesSummary};
+pub use history::{History, HistoryGrid, HistoryPeriod, RecordedDevice, Series, SeriesSummary};
 pub use journal::Journal;
 pub use judge::{Observation, judge};
 pub use network::Port;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::marks::MarkFinder;
 use crate::doctor::FindingLog;
-use crate::model::{Gpu, Model, Series, keep_gravest};
-use crate::sample::{Digest, Mark, MeanAndPeak, Text};
+use crate::model::{History, Model, RecordedDevice, Series, keep_gravest};
+use crate::sample::{Digest, Mark, MeanAndPeak};
 use crate::units::Moment;
 
 /// A period is this part of the time so far, so a short recording has as fine a chart as a long one.
@@ -59,7 +59,12 @@ impl Digester {
         let mut digest = self.open.take()?;
         self.open = Some(empty_period(digest.end, model));
         for gpu in &model.gpus {
-            digest.devices.insert(gpu.id().to_string().into(), figures_of(gpu, &digest));
+            let device = RecordedDevice::Gpu(gpu.id());
+            add_figures(&mut digest, &device, &gpu.history, Series::all_of(gpu.id()));
+        }
+        for port in model.ports.iter().filter(|port| port.is_wire() && port.is_worth_showing()) {
+            let device = RecordedDevice::of_port(&port.info.name);
+            add_figures(&mut digest, &device, &port.history, Series::of_port(port.id()));
         }
         Some(digest)
     }
@@ -71,12 +76,17 @@ fn empty_period(at: Moment, model: &Model) -> Digest {
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "a chart needs no more precision")]
-fn figures_of(gpu: &Gpu, period: &Digest) -> BTreeMap<Text, MeanAndPeak> {
-    let span = period.end.since(period.start);
-    let figures = Series::all_of(gpu.id()).filter_map(|series| {
-        let summary = gpu.history.summary(series, period.end, span)?;
+fn add_figures(
+    digest: &mut Digest,
+    device: &RecordedDevice,
+    history: &History,
+    all_series: impl Iterator<Item = Series>,
+) {
+    let (end, span) = (digest.end, digest.end.since(digest.start));
+    let figures = all_series.filter_map(|series| {
+        let summary = history.summary(series, end, span)?;
         let figures = MeanAndPeak { mean: summary.mean as f32, peak: summary.peak as f32 };
         Some((series.name().into(), figures))
     });
-    figures.collect()
+    digest.devices.entry(device.name()).or_default().extend(figures);
 }

@@ -10,7 +10,7 @@ use super::digester::Digester;
 use super::error::SessionError;
 use super::options::Options;
 use super::state::Session;
-use crate::model::{HistoryPeriod, Overview};
+use crate::model::{HistoryPeriod, Overview, RecordedDevice, Series};
 use crate::runtime::{Bug, Clock, Interrupt, Mailbox};
 use crate::sample::Digest;
 use crate::source::{Archive, Move, Playhead, SourceError};
@@ -128,9 +128,14 @@ impl OverviewBuilder {
         if start.is_none_or(|start| start > self.overview.complete_until) {
             return false;
         }
+        let grid = &self.overview.history;
         for gpu in &mut session.model.gpus {
             let id = gpu.id();
-            gpu.history.add_past(&self.overview.history, id);
+            gpu.history.add_past(grid, &RecordedDevice::Gpu(id), Series::all_of(id));
+        }
+        for port in &mut session.model.ports {
+            let device = RecordedDevice::of_port(&port.info.name);
+            port.history.add_past(grid, &device, Series::of_port(port.info.id));
         }
         session.lacks_past = false;
         true

@@ -20,7 +20,7 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use digested::{DigestingWriter, RunDigester, with_overview};
-use gpulinktop::model::{HistoryPeriod, Series};
+use gpulinktop::model::{HistoryPeriod, RecordedDevice, Series};
 use gpulinktop::record::{Retention, RotatingWriter};
 use gpulinktop::sample::{Frame, GpuId};
 use gpulinktop::session::Options;
@@ -146,7 +146,13 @@ fn open_week(folder: &Path, week: u64) -> Result<bool, Box<dyn Error>> {
     assert_eq!(playhead(&player).end, Some(at(week)));
     let last_minute = HistoryPeriod { start: at(week - 60), end: at(week) };
     let series = Series::all_of(GpuId(7)).next().ok_or("a GPU has no series")?;
-    assert!(built.overview().history.summary(GpuId(7), series, last_minute).is_some());
+    assert!(
+        built
+            .overview()
+            .history
+            .summary(&RecordedDevice::Gpu(GpuId(7)), series, last_minute)
+            .is_some()
+    );
     assert!(built.overview().marks().len() as u64 >= week / JOB_SECONDS);
 
     let (mut random, mut seek) = (fastrand::Rng::with_seed(1), 0.0_f64);

@@ -65,7 +65,7 @@ fn expectations_are_read_as_people_type_them() {
         ("pcie=16", "as in 5x16"),
         ("pcie=5x", "as in 5x16"),
         ("pcie=", "as in 5x16"),
-        ("nics=8", "network cards"),
+        ("nics=all", "whole number"),
         ("cpus=2", "the keys are"),
     ];
     for (text, cause) in mistakes {
@@ -282,7 +282,7 @@ fn the_command_combines_the_config_with_its_flags_and_gives_one_line() {
     });
     let report = home.json(&format!("{doctor} --ignore expected-gpus,expected-nvlinks"), 0);
     assert_eq!(report["ignored"][0]["id"], "expected-gpus");
-    home.refuses("--demo doctor --expect nics=8", 2, "network cards");
+    home.refuses("--demo doctor --expect nics=all", 2, "whole number");
     home.refuses("--demo doctor --ignore nvlink", 2, "no finding has the id");
 }
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use gpulinktop::bench::baseline::{BaselineComparison, Change};
 use gpulinktop::doctor::{Finding, FindingId, NotChecked, Report, Severity};
 use gpulinktop::export::{
-    BenchWriter, Format, Heading, Identities, Metrics, StatRows, StatWriter, write_doctor, write_topo,
+    BenchWriter, Format, Heading, Identities, Metrics, StatRows, StatWriter, write_doctor,
+    write_topo,
 };
 use gpulinktop::model::Model;
 use gpulinktop::sample::{

@@ -16,6 +16,7 @@ mod healthy_machines;
 mod job_shapes;
 mod loads;
 mod module_graph;
+mod network;
 mod nothing_lost;
 mod overview;
 mod parser_fuzz;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulinktop::doctor::Severity;
-use gpulinktop::model::{History, HistoryPeriod, MemoryHolder, Overview, Series, WireKind};
+use gpulinktop::model::{
+    History, HistoryPeriod, MemoryHolder, Overview, RecordedDevice, Series, WireKind,
+};
 use gpulinktop::record::Recording;
 use gpulinktop::sample::{Frame, GpuId, MarkKind, Missing, Record, RecordingTime, Xid};
 use gpulinktop::session::Options;
@@ -29,7 +31,8 @@ fn host_in() -> Series {
 }
 
 fn mean(overview: &Overview, series: Series, start: Moment, end: Moment) -> Option<f64> {
-    let summary = overview.history.summary(GPU, series, HistoryPeriod { start, end });
+    let summary =
+        overview.history.summary(&RecordedDevice::Gpu(GPU), series, HistoryPeriod { start, end });
     summary.map(|summary| summary.mean)
 }
 

@@ -5,6 +5,7 @@ pub mod desk;
 mod job;
 mod links;
 mod loads;
+mod network;
 mod overview;
 mod random;
 mod replay;

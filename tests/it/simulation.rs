@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulinktop::bench::Job;
+use gpulinktop::driver::Drivers;
 use gpulinktop::model::{FlowView, Gpu, Model};
 use gpulinktop::runtime::Signal;
 use gpulinktop::sample::{
@@ -48,7 +49,18 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 
 impl Simulation {
     pub fn open(sim: Arc<Simulator>, options: &Options) -> Result<Self, SessionError> {
-        let mut session = Session::open(&demo(&sim), options, Signal::default())?;
+        let drivers = sim.drivers();
+        Self::on(sim, drivers, options)
+    }
+
+    /// Some of `drivers` may be real ones, in place of the simulator's.
+    pub fn on(
+        sim: Arc<Simulator>,
+        drivers: Drivers,
+        options: &Options,
+    ) -> Result<Self, SessionError> {
+        let origin = LocalMachine { drivers, label: Source::Demo };
+        let mut session = Session::open(&origin, options, Signal::default())?;
         session.next_frame();
         let run_down = RunDown(sim.drivers().clock);
         Ok(Self { session, sim, _run_down: run_down })

@@ -28,10 +28,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::drivers::Drivers;
+use super::host::Host;
 use crate::runtime::RealClock;
 
 /// Names a directory that stands in for `/` when sysfs and procfs are read.
 pub const HOST_ROOT_VARIABLE: &str = "GPULINKTOP_HOST_ROOT";
+
+/// The real adapter to the host, on a tree of files that stands in for `/`.
+pub fn host_below(root: PathBuf) -> Arc<dyn Host> {
+    Arc::new(host::RealHost::new(Some(root), Arc::default()))
+}
 
 /// No library is loaded yet: that happens in each driver's `init`.
 pub fn drivers() -> Drivers {

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use columns::HistoryPeriod;
-pub use grid::HistoryGrid;
+pub use grid::{HistoryGrid, RecordedDevice};
 pub use mean::SeriesSummary;
 pub use series::Series;
 

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::columns::HistoryPeriod;
-use super::grid::HistoryGrid;
+use super::grid::{HistoryGrid, RecordedDevice};
 use super::mean::WeightedMean;
-use super::{History, TIERS, gaps_for};
-use crate::sample::GpuId;
+use super::{History, Series, TIERS, gaps_for};
 use crate::units::Moment;
 
 impl History {
@@ -17,10 +16,15 @@ impl History {
     }
 
     /// Fills the room that each tier has left with what `grid` knows of the time before it.
-    pub fn add_past(&mut self, grid: &HistoryGrid, gpu: GpuId) {
+    pub fn add_past(
+        &mut self,
+        grid: &HistoryGrid,
+        device: &RecordedDevice,
+        all_series: impl Iterator<Item = Series>,
+    ) {
         let Some(start) = self.start() else { return };
         let earliest = grid.origin().max(start - Self::LONGEST);
-        for series in grid.series_of(gpu) {
+        for series in all_series.filter(|series| grid.has(device, *series)) {
             self.means.entry(series).or_insert_with(|| self.periods.each_ref().map(gaps_for));
         }
         for (index, tier) in TIERS.iter().enumerate() {
@@ -30,7 +34,7 @@ impl History {
             {
                 self.periods[index].push_front(period);
                 for (series, means) in &mut self.means {
-                    let known = grid.summary(gpu, *series, period);
+                    let known = grid.summary(device, *series, period);
                     let mean = known.map(|known| WeightedMean::of_summary(known, period.length()));
                     means[index].push_front(mean.unwrap_or_default());
                 }

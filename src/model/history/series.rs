@@ -2,7 +2,7 @@
 
 use crate::model::account::MemoryHolder;
 use crate::model::channel::{ChannelDevice, ChannelId, LinkDirection, WireKind};
-use crate::sample::GpuId;
+use crate::sample::{GpuId, PortId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
@@ -20,6 +20,11 @@ impl Series {
     pub fn of_wire(gpu: GpuId, wire: WireKind) -> impl Iterator<Item = Self> {
         let channel = ChannelId { device: ChannelDevice::Gpu(gpu), wire };
         wire.directions().iter().map(move |direction| Self::Traffic(channel, *direction))
+    }
+
+    pub fn of_port(port: PortId) -> impl Iterator<Item = Self> {
+        let channel = ChannelId { device: ChannelDevice::Port(port), wire: WireKind::Network };
+        channel.wire.directions().iter().map(move |direction| Self::Traffic(channel, *direction))
     }
 
     /// Every series that a GPU's history can have.
@@ -48,9 +53,5 @@ impl Series {
             Self::Kernels => "kernels",
             Self::Clock => "clock",
         }
-    }
-
-    pub fn named(name: &str, gpu: GpuId) -> Option<Self> {
-        Self::all_of(gpu).find(|series| series.name() == name)
     }
 }

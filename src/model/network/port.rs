@@ -66,6 +66,11 @@ impl Port {
         self.info.kind.is_rdma()
     }
 
+    /// IP over InfiniBand is in its port's counters too, so sums leave it out.
+    pub fn is_wire(&self) -> bool {
+        self.info.kind != PortKind::Ipoib
+    }
+
     /// Brings the port up to its `later` frame, and returns the events that this reveals.
     pub(in crate::model) fn advance(
         &mut self,

@@ -36,7 +36,7 @@ fn recent_rates(port: &Port, now: Moment) -> Reading<Duplex<Rate>> {
 
 /// What the busy ports carried in the latest frame, each in its busier direction.
 pub fn busy_rate(ports: &[Port]) -> Rate {
-    let wires = ports.iter().filter(|port| port.info.kind != PortKind::Ipoib);
+    let wires = ports.iter().filter(|port| port.is_wire());
     wires
         .filter_map(|port| port.rates.ok().map(Duplex::larger).filter(|rate| is_busy(port, *rate)))
         .sum()

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::timeline::folded_events;
 use crate::doctor::{Finding, Severity};
-use crate::sample::{EventKind, ExperimentName, Keyword};
+use crate::sample::{EventKind, ExperimentName, Keyword, PortName};
 use crate::ui::keymap::{self, Action};
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
@@ -14,6 +14,7 @@ use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::counted;
 
 const LABEL_WIDTH: usize = 11;
+const MOST_DEVICES_NAMED: usize = 2;
 
 pub fn describe(page: &mut Document, scene: Scene<'_>) {
     let report = scene.view.report;
@@ -27,11 +28,22 @@ pub fn describe(page: &mut Document, scene: Scene<'_>) {
     describe_active_test(page, scene);
 }
 
+fn devices_of(finding: &Finding) -> String {
+    let ports = finding.ports.iter().map(PortName::to_string);
+    let gpus = (!finding.gpus.is_empty()).then(|| words::gpu_list(&finding.gpus));
+    let devices: Vec<String> = gpus.into_iter().chain(ports).collect();
+    if devices.len() > MOST_DEVICES_NAMED {
+        counted(finding.ports.len(), "port")
+    } else {
+        devices.join(", ")
+    }
+}
+
 fn describe_finding(page: &mut Document, scene: Scene<'_>, finding: &Finding) {
     let SeverityMark { sign, role } = words::severity(finding.severity);
     page.line([
         phrase(format!(" {sign} {} ", finding.severity), role.reversed()),
-        phrase(format!(" {} ", words::gpu_list(&finding.gpus)), role.bold()),
+        phrase(format!(" {} ", devices_of(finding)), role.bold()),
         phrase(format!(" {}, cause {}", finding.id, finding.cause), Role::Muted),
     ]);
     page.paragraph(&finding.summary, Role::Text.bold());

@@ -98,7 +98,8 @@ fn interpolated_rate(points: &[CurvePoint], log_size: f64) -> Option<f64> {
 }
 
 fn size_ticks(columns: u16, log_sizes: &Range<f64>) -> [TimeTick; SIZE_LABELS.len()] {
-    let columns_per_doubling = f64::from(columns.saturating_sub(1)) / (log_sizes.end - log_sizes.start);
+    let columns_per_doubling =
+        f64::from(columns.saturating_sub(1)) / (log_sizes.end - log_sizes.start);
     SIZE_LABELS.map(|SizeLabel { log_size, text }| TimeTick {
         column: whole((log_size - log_sizes.start) * columns_per_doubling),
         label: text.to_owned(),

@@ -29,14 +29,22 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let is_wide = area.width >= WIDE;
     let room = area.height - rows_for_lists(area, gpu_count, is_wide);
     let mut strips_rows = strips::rows_within(room * 5 / 9, gpu_count).min(room);
-    let chart_count = ((room - strips_rows) / LEAST_CHART_ROWS).min(narrow(quantities.len()));
+    let has_network = timeline.overview.history.ports().next().is_some();
+    let wanted_charts: u16 = narrow(quantities.len() + usize::from(has_network));
+    let chart_count = ((room - strips_rows) / LEAST_CHART_ROWS).min(wanted_charts);
     if chart_count == 0 {
         strips_rows = strips::rows_within(room, gpu_count).min(room);
     }
 
     strips::draw(canvas, area.cut_top(strips_rows), timeline, in_strips);
-    for quantity in quantities.into_iter().take(chart_count.into()) {
-        charts::draw(canvas, area.cut_top((room - strips_rows) / chart_count), timeline, quantity);
+    let chart_rows = (room - strips_rows) / chart_count.max(1);
+    // The key that chooses the strips' quantity cannot reach the network, so it keeps a chart.
+    let shows_network = has_network && chart_count > 1;
+    for quantity in quantities.into_iter().take((chart_count - u16::from(shows_network)).into()) {
+        charts::draw(canvas, area.cut_top(chart_rows), timeline, quantity);
+    }
+    if shows_network {
+        charts::draw_network(canvas, area.cut_top(chart_rows), timeline);
     }
     let marks_area =
         if is_wide { area.cut_left(area.width / 2) } else { area.cut_top(area.height.div_ceil(2)) };

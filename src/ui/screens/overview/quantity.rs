@@ -1,6 +1,7 @@
 //! What the overview can chart: the quantities of the Traffic tab, as far as they were recorded.
 
 use super::timeline::OverviewTimeline;
+use crate::model::RecordedDevice;
 use crate::ui::screens::traffic::compared_look::ComparedLook;
 use crate::ui::state::Compared;
 
@@ -32,7 +33,10 @@ impl ChartedQuantity {
 
 fn is_recorded(compared: Compared, timeline: OverviewTimeline<'_>) -> bool {
     timeline.scene.model.gpus.iter().any(|gpu| {
-        let parts = compared.series(gpu);
-        timeline.overview.history.series_of(gpu.id()).any(|series| parts.contains(&series))
+        let device = RecordedDevice::Gpu(gpu.id());
+        compared
+            .series(gpu)
+            .into_iter()
+            .any(|series| timeline.overview.history.has(&device, series))
     })
 }

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::quantity::ChartedQuantity;
 use super::timeline::{FIGURE_WIDTH, OverviewTimeline, add_columns, mean_of};
-use crate::model::Gpu;
+use crate::model::{Gpu, RecordedDevice};
 use crate::sample::MarkKind;
 use crate::ui::keymap::Action;
 use crate::ui::layout::{Cut, around};
@@ -68,7 +68,8 @@ fn columns_of(
     width: u16,
 ) -> Vec<Option<f64>> {
     let parts = quantity.compared.series(gpu).into_iter();
-    let parts = parts.map(|series| timeline.columns(gpu.id(), series, width.into()));
+    let parts =
+        parts.map(|series| timeline.columns(&RecordedDevice::Gpu(gpu.id()), series, width.into()));
     let sums = parts.reduce(add_columns).unwrap_or_default();
     sums.into_iter().map(|sum| sum.map(|sum| quantity.look.in_unit(sum))).collect()
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ratatui::layout::Rect;
 
-use crate::model::{HistoryPeriod, Overview, Series};
-use crate::sample::{GpuId, Mark};
+use crate::model::{HistoryPeriod, Overview, RecordedDevice, Series};
+use crate::sample::Mark;
 use crate::ui::keymap::Action;
 use crate::ui::layout::Cut;
 use crate::ui::marks;
@@ -86,11 +86,17 @@ impl<'a> OverviewTimeline<'a> {
     }
 
     /// The means of a series in `count` equal columns, oldest first. `None` is a gap.
-    pub fn columns(self, gpu: GpuId, series: Series, count: usize) -> Vec<Option<f64>> {
+    pub fn columns(
+        self,
+        device: &RecordedDevice,
+        series: Series,
+        count: usize,
+    ) -> Vec<Option<f64>> {
         let means = (0..count).map(|column| {
             let [start, end] =
                 [column, column + 1].map(|edge| self.moment_at(edge as f64 / count as f64));
-            let summary = self.overview.history.summary(gpu, series, HistoryPeriod { start, end });
+            let summary =
+                self.overview.history.summary(device, series, HistoryPeriod { start, end });
             summary.map(|summary| summary.mean)
         });
         means.collect()

@@ -60,6 +60,10 @@ impl ComparedLook {
         }
     }
 
+    pub fn of_network() -> Self {
+        Self::of_traffic("network", WireKind::Network, Role::Network)
+    }
+
     fn of_traffic(name: &'static str, wire: WireKind, role: Role) -> Self {
         let least_reach = channels::least_reach(wire).in_gb();
         Self { name, unit: "GB/s", role, unit_size: Rate::gb(1.0).0, least_reach, is_whole: false }

@@ -135,7 +135,7 @@ impl<'a> CopyCounters<'a> {
 
     fn draw_chart(&self, canvas: &mut Canvas<'_>, panel: Rect, channel: &Channel, reach: Rate) {
         let (inside, role) = (canvas.panel(panel, "", Role::Text), channels::role(channel));
-                let title = format!(" {} {} ", self.wire_name(channel), self.subject());
+        let title = format!(" {} {} ", self.wire_name(channel), self.subject());
         let mut edge = canvas.top_edge(panel);
         edge.text(&title, role.bold()).text("GB/s ", Role::Muted);
         edge.caption(&self.caption(channel, edge.room()), Role::Text);
