@@ -6,12 +6,14 @@ use super::finding::{FindingId, Report};
 use crate::sample::canonical_word;
 
 /// A user's own job can provoke these on a healthy machine. None of them is ever a fault.
-const CAUSED_BY_JOBS: [FindingId; 6] = [
+const CAUSED_BY_JOBS: [FindingId; 8] = [
     FindingId::JobBound,
     FindingId::JobLooksHung,
     FindingId::MemoryGrowth,
     FindingId::OrphanedMemory,
     FindingId::NvlinkUnused,
+    FindingId::PortsUneven,
+    FindingId::TcpFallback,
     // Two jobs at the power cap settle at different clocks if one of them works its GPU harder.
     FindingId::ClockDiffers,
 ];

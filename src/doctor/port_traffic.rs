@@ -4,6 +4,7 @@
 use super::examination::Examination;
 use super::finding::{Finding, FindingId, Severity};
 use super::words::{names, port_names};
+use crate::model::facts::gpus_of_each_job;
 use crate::model::network::{TcpFallback, UnevenPorts, like_sets, tcp_fallback, uneven_ports};
 use crate::model::{Model, Port};
 use crate::sample::{GpuId, Group, Missing, PortKind, grouped};
@@ -34,18 +35,21 @@ fn skip_for_want_of_rates(exam: &mut Examination<'_>, why: Missing) {
     exam.skip(None, &format!("the ports' traffic is not known ({why})"));
 }
 
+/// One job may span hosts while its neighbour stays on this one, so each is judged by itself.
 pub fn even(exam: &mut Examination<'_>) {
-    let model = exam.model;
-    let working = model.gpus_with_jobs();
-    if working.is_empty() {
-        return;
+    for working in gpus_of_each_job(&exam.model.gpus) {
+        even_for_job(exam, &working);
     }
+}
+
+fn even_for_job(exam: &mut Examination<'_>, working: &[GpuId]) {
+    let model = exam.model;
     let are_all_working =
         working.len() == model.gpus.len() && model.machine.host.unwatched_gpus == 0;
     for like in
         like_sets(&model.ports).iter().filter(|like| like.len() > 1 && is_for_gpus(model, like))
     {
-        match uneven_ports(like, &working, are_all_working, model.now()) {
+        match uneven_ports(like, working, are_all_working, model.now()) {
             Ok(uneven) => {
                 exam.mark_checked();
                 uneven.iter().for_each(|uneven| exam.report(left_idle(uneven)));

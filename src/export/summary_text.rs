@@ -9,7 +9,9 @@ use super::summary_sentence::closing_sentence;
 use super::table::TextTable;
 use crate::doctor::names;
 use crate::model::job::Bound;
-use crate::model::summary::{GpuSummary, PortSummary, SlowdownTotal, TimeSpent, WireTotal};
+use crate::model::summary::{
+    GpuSummary, PortSummary, SlowdownTotal, SpanSummary, TimeSpent, WireTotal,
+};
 use crate::model::{LinkDirection, Model};
 use crate::sample::{GpuId, Keyword, Missing, Reading};
 use crate::units::{Bytes, Rate, figure, percent, rough_duration, short_time};
@@ -27,7 +29,7 @@ pub fn report(page: &mut Page, summary: &Summary) {
     let Summary { model, span, findings, command, .. } = summary;
     page.paragraph(&command.as_ref().map_or_else(|| time_span(summary), outcome));
     let mut tables = if span.gpus.is_empty() { Vec::new() } else { tables(model, &span.gpus) };
-    tables.extend(port_table(&span.ports));
+    tables.extend(port_table(&ports_to_list(span)));
     if !tables.is_empty() {
         for table in &tables {
             page.gap();
@@ -105,7 +107,13 @@ fn link_table(wire: &str, gpus: &[GpuSummary], total_of: WireOf) -> TextTable {
     TextTable::new(&titles, rows)
 }
 
-fn port_table(ports: &[PortSummary]) -> Option<TextTable> {
+/// An idle port is news only beside a GPU job, which might have been expected to use it.
+fn ports_to_list(span: &SpanSummary) -> Vec<&PortSummary> {
+    let shown = span.ports.iter().filter(|port| port.was_worth_showing);
+    shown.filter(|port| !span.gpus.is_empty() || port.was_busy).collect()
+}
+
+fn port_table(ports: &[&PortSummary]) -> Option<TextTable> {
     let titles = [
         "port",
         ">      in",
@@ -117,7 +125,7 @@ fn port_table(ports: &[PortSummary]) -> Option<TextTable> {
         ">ceiling",
         ">errors",
     ];
-    let rows = ports.iter().filter(|port| port.was_worth_showing).map(|port| {
+    let rows = ports.iter().map(|port| {
         let mut row = vec![port.info.name.to_string()];
         row.extend(traffic_cells(port.traffic, LinkDirection::In));
         row.extend(traffic_cells(port.traffic, LinkDirection::Out));
@@ -245,7 +253,7 @@ fn remarks(summary: &Summary) -> Vec<String> {
         remarks
             .push(format!("The work on {gpus} is presumed to be the command's; no PID shows it."));
     }
-    if summary.command.is_some() && span.ports.iter().any(|port| port.was_worth_showing) {
+    if summary.command.is_some() && !ports_to_list(span).is_empty() {
         remarks.push("The ports' figures are those of the whole machine.".to_owned());
     }
     if let Some(gpus) = listed(&span.others_gpus) {

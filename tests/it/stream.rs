@@ -195,7 +195,7 @@ fn is_our_bug(error: &SessionError, thread: &str) -> bool {
 
 #[test]
 fn a_thread_that_dies_ends_the_session_as_our_bug_and_blames_no_gpu() {
-    for (call, thread) in [("nvmlDeviceGetUtilizationRates", "`poll-gpu"), ("read", "`sample`")] {
+    for (call, thread) in [("nvmlDeviceGetUtilizationRates", "`poll-gpu"), ("read", "`network`")] {
         let mut simulation = Simulation::new(&quiet("h100-nvl", ""));
         simulation.wait(1.0);
         simulation.sim.inject(call, 0, 1, Injected::Panic);

@@ -3,6 +3,7 @@
 mod job;
 mod links;
 mod mounting;
+mod same_job;
 mod siblings;
 mod starved;
 mod wiring;
@@ -10,6 +11,7 @@ mod wiring;
 pub use job::{JobSign, Occupancy, OwnPresence};
 pub use links::{LinkShortfall, LinksDown, ShortfallEvidence};
 pub use mounting::Mounting;
+pub use same_job::{JobName, gpus_of_each_job};
 pub use siblings::sibling_sets;
 pub use starved::{StarvedGpu, starved_gpus};
 pub use wiring::{PartialWiring, WiringDoubt, partial_wiring};

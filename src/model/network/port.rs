@@ -71,6 +71,10 @@ impl Port {
         self.info.kind != PortKind::Ipoib
     }
 
+    pub fn carries_traffic(&self) -> bool {
+        self.rates.is_ok_and(|rates| rates.larger() >= WORTH_SHOWING)
+    }
+
     /// Brings the port up to its `later` frame, and returns the events that this reveals.
     pub(in crate::model) fn advance(
         &mut self,
@@ -85,7 +89,7 @@ impl Port {
             self.check_ceiling();
         }
         self.last_busy.take_if(|busy| at.since(*busy) > SHOWN_FOR);
-        if self.rates.is_ok_and(|rates| rates.larger() >= WORTH_SHOWING) {
+        if self.carries_traffic() {
             self.last_busy = Some(at);
         }
         if let Some(interval) = since_last {

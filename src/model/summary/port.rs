@@ -16,6 +16,7 @@ pub struct PortSummary {
     pub traffic: Reading<WireTotal>,
     pub errors_gained: Reading<u64>,
     pub was_worth_showing: bool,
+    pub was_busy: bool,
 }
 
 struct PortTally {
@@ -24,6 +25,7 @@ struct PortTally {
     last_errors: Option<u64>,
     errors_gained: Reading<u64>,
     was_worth_showing: bool,
+    was_busy: bool,
 }
 
 impl PortTally {
@@ -34,6 +36,7 @@ impl PortTally {
             last_errors: None,
             errors_gained: Err(Missing::Gap),
             was_worth_showing: false,
+            was_busy: false,
         };
         tally.count(port);
         tally
@@ -55,6 +58,7 @@ impl PortTally {
         self.count(port);
         self.wire.observe(&port.channel(), interval);
         self.was_worth_showing |= port.is_worth_showing();
+        self.was_busy |= port.carries_traffic();
     }
 }
 
@@ -82,6 +86,7 @@ impl PortTallies {
             traffic: tally.wire.total(span),
             errors_gained: tally.errors_gained,
             was_worth_showing: tally.was_worth_showing,
+            was_busy: tally.was_busy,
         });
         summaries.collect()
     }

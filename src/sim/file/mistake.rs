@@ -85,7 +85,7 @@ pub enum Mistake {
     PortNameTaken(String),
     #[error("leave `count` out, since `beside-each-gpu` makes one port for each GPU")]
     CountBesideEachGpu,
-    #[error("there is room for one card beside each GPU, with at most 14 GPUs on a switch")]
+    #[error("there is room for only one card beside each GPU")]
     NoRoomBesideGpu,
     #[error("only an interface can have an unknown speed")]
     RdmaWithoutSpeed,

@@ -40,8 +40,8 @@ fn places(keys: &PortKeys, plan: &Plan) -> Checked<Vec<Option<usize>>> {
     }
     keys.count.require(keys.count.is_none(), Mistake::CountBesideEachGpu)?;
     let has_room = plan.pcie.per_switch.is_none_or(|gpus| gpus <= MOST_GPUS_ON_A_SWITCH_WITH_CARDS);
-    keys.beside_each_gpu.require(has_room, Mistake::NoRoomBesideGpu)?;
-    Ok(plan.gpus().map(Some).collect())
+    // A file may fill the switches of a base whose ports it never mentions, and must still open.
+    Ok(plan.gpus().map(|gpu| has_room.then_some(gpu)).collect())
 }
 
 fn port(

@@ -42,8 +42,8 @@ fn stat_lists_each_port_and_a_replay_lists_the_same() {
 fn a_summary_adds_up_each_ports_bytes() {
     let summary = busy_node().json(&format!("{WATCH} summary --for 1s"), 0);
     let (rail, seconds) = (&summary["network"][0], figure(&summary["seconds"]));
-    assert_near(figure(&rail["tx_bytes"]), 10e9 * seconds, 0.25);
-    assert_eq!(summary["network"][3]["tx_bytes"], Value::Null);
+    assert_near(figure(&rail["traffic"]["tx_bytes"]), 10e9 * seconds, 0.25);
+    assert_eq!(summary["network"][3]["unavailable"]["traffic"], "inactive");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn topo_places_each_port_against_each_gpu() {
     let topo = home.json("--demo=m.toml topo", 0);
     assert_eq!(topo["network_pairing"], "sysfs");
     let labels = &topo["network"][0]["gpus"];
-    assert_eq!([&labels[0]["closeness"], &labels[7]["closeness"]], ["PIX", "SYS"]);
+    assert_eq!([&labels[0]["closeness"], &labels[7]["closeness"]], ["pix", "sys"]);
     let text = home.text("--demo=h100-vm topo", 0);
     assert!(text.contains("eth0") && text.contains("unknown"), "{text}");
 }

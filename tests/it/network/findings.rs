@@ -136,3 +136,14 @@ fn expected_nics_count_active_rdma_ports() {
     expect(&short, "expected-nics", Fault, &[], &["7 active RDMA ports", "Not active: mlx5_3"]);
     expect(&hold(&quiet("h100-vm", "")), "expected-nics", Fault, &[], &["lists no port"]);
 }
+
+#[test]
+fn a_job_that_stays_on_its_host_may_idle_its_ports_beside_one_that_does_not() {
+    let neighbour = "[[job]]\ngpus = [6, 7]\ncommand = 'python eval.py'\nutilization = 90";
+    let mut simulation =
+        crate::simulation::Simulation::new(&crate::simulation::based("hgx-h100", neighbour));
+    simulation.wait(8.0);
+    let report = simulation.session.report();
+    assert!(report.checked.contains(&"like ports share the traffic"), "{report:#?}");
+    assert_eq!(report.first_alarm(), None);
+}

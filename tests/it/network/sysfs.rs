@@ -25,7 +25,7 @@ fn watch(tree: &SysfsTree) -> Simulation {
 }
 
 fn bytes(simulation: &Simulation, name: &str) -> Reading<Duplex<Bytes>> {
-    port(simulation.model(), name).frame.traffic.map(|totals| totals.bytes)
+    port(simulation.model(), name).frame.traffic.map(gpulinktop::sample::Totals::bytes)
 }
 
 #[test]

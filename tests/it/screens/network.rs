@@ -1,5 +1,6 @@
 //! Network ports on screen.
 
+use gpulinktop::record::RecordTarget;
 use gpulinktop::session::Options;
 
 use super::desk::{Desk, Setup};
@@ -29,8 +30,7 @@ fn links_has_a_row_for_each_port() {
 fn the_overview_of_a_recording_charts_the_network() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.glt");
-    let options =
-        Options { record: Some(super::overview::recording_to(&path)), ..Options::default() };
+    let options = Options { record: Some(RecordTarget::at(&path)), ..Options::default() };
     let mut desk = Desk::with("tcp-fallback", Setup { options, ..Setup::default() });
     desk.wait(10.0).close_and_replay(&path).resize(200, 50).wait(1.0);
     desk.shows("network GB/s, all ports together");

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpulinktop::model::{RecordedDevice, Series};
 use gpulinktop::record::{RecordTarget, Retention};
 use gpulinktop::sample::{Digest, GpuId, Keyword, Mark, MarkKind, MeanAndPeak, Record};
 use gpulinktop::session::Options;
@@ -102,7 +103,8 @@ fn a_folder_shows_a_gpu_that_only_its_later_files_have() {
 
     let only_it = Options { gpus: "1".parse().unwrap(), ..Options::default() };
     let (mut session, built) = with_overview(folder.path(), &only_it);
-    assert!(built.overview().history.series_of(GpuId(1)).next().is_some());
+    let (history, device) = (&built.overview().history, RecordedDevice::Gpu(GpuId(1)));
+    assert!(Series::all_of(GpuId(1)).any(|series| history.has(&device, series)));
     session.seek(Move::Jump(at(3605)));
     assert!(session.model.gpu(GpuId(1)).unwrap().traffic.host.is_ok());
 }

@@ -32,9 +32,9 @@ fn the_links_tab_explains_switches_refusals_and_c2c() {
         .shows("chipset is not supported")
         .keys("→→")
         .shows("shared by 4");
-    Desk::at("narrow-port").keys("2←").shows("narrowest");
+    Desk::at("narrow-port").keys("2←←").shows("narrowest");
     Desk::at("gh200").shows("C2C in").keys("2").shows("10 links");
-    Desk::at("hgx-h100").keys("2").lacks("cuda:").keys("c").wait(2.0).shows("gpu0  cuda:7");
+    Desk::at("hgx-h100").keys("2→").lacks("cuda:").keys("c").wait(2.0).shows("gpu0  cuda:7");
 }
 
 fn lists_501_before_502(desk: &mut Desk) -> bool {

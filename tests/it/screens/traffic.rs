@@ -41,7 +41,7 @@ fn a_fault_is_put_in_words_and_its_gpu_is_selected_until_the_user_chooses() {
 fn the_strips_mark_the_odd_gpu_and_no_other() {
     let mut desk = Desk::at(ONE_STARVED);
     desk.wait(10.0).keys("←←").lacks("▼").keys("→→").shows("kernels 0-100 %").shows("gpu4 kernels");
-    assert!(line_with(&mut desk, "35▼").starts_with("│▸ 4 "));
+    assert!(line_with(&mut desk, "35▼").contains("▸ 4 "));
     assert_eq!(desk.screen().matches(['▼', '▲']).count(), 1);
     Desk::at("hgx-h100").wait(60.0).lacks("▼").lacks("▲");
 }
