@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod bench;
 #[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
 pub mod collect;
 #[doc(hidden)]
 pub mod commands;
@@ -18,11 +20,15 @@ pub mod driver;
 #[doc(hidden)]
 pub mod export;
 #[doc(hidden)]
+pub mod hosts;
+#[doc(hidden)]
 pub mod load;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
+pub mod remote;
 #[doc(hidden)]
 pub mod runtime;
 #[doc(hidden)]

@@ -1,5 +1,7 @@
 //! The three kinds of work that a run can be given, each from its start to its conclusion.
 
+use serde::{Deserialize, Serialize};
+
 use super::case::Case;
 use super::confirmation::measure_and_confirm;
 use super::planner::{ExperimentPlanner, NotApplicable};
@@ -11,7 +13,7 @@ use crate::load::SurveyedGpu;
 use crate::sample::{Experiment, ExperimentName, Failure, FailureKind, Focus, GpuId, Machine};
 use crate::spec::LoadSpec;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Job {
     Experiments(Vec<Experiment>, Focus),
     /// The user's own specs, measured while they all run.

@@ -26,7 +26,10 @@ pub use case::{Case, PoolThreshold};
 pub use job::Job;
 pub use planner::{ExperimentPlanner, NotApplicable, applies};
 pub use run::{Control, Observer, Run};
-pub use siblings::{SiblingComparison, SiblingShortfall, may_be_slowed_by_neighbours};
-pub use stats::median;
+pub use siblings::{
+    SiblingComparison, SiblingShortfall, least_noise_on, may_be_slowed_by_neighbours,
+    noise_allowance,
+};
+pub use stats::{median, upper_quartile};
 pub use suspect::{Suspect, by_suspect};
 pub use trial::Trial;

@@ -33,6 +33,17 @@ fn uses_the_host(route: Route) -> bool {
     !matches!(route, Route::Nvlink | Route::Local)
 }
 
+/// Two like copies on this route may always differ by this share.
+pub fn least_noise_on(route: Route, is_virtual_machine: bool) -> f64 {
+    let is_hidden = is_virtual_machine && uses_the_host(route);
+    if is_hidden { LEAST_NOISE_ON_A_HIDDEN_HOST } else { LEAST_NOISE_IN_RATES }
+}
+
+/// The share by which two results may differ, given the sum of their spreads.
+pub fn noise_allowance(least_noise: f64, spreads: f64) -> f64 {
+    least_noise.max(SPREADS_OF_NOISE * spreads).min(MOST_NOISE)
+}
+
 fn met_a_job(result: &Measurement) -> bool {
     result.beside_job
         || result.flow.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Busy)
@@ -204,9 +215,7 @@ impl<'a> AlikeResults<'a> {
             undisturbed.filter_map(|result| Some((Likeness::of(machine, result)?, *result))),
         );
         let sets = sets.into_iter().filter(|set| set.members.len() > 1).map(|set| {
-            let is_hidden = machine.host.virtual_machine && uses_the_host(set.key.route);
-            let least_noise =
-                if is_hidden { LEAST_NOISE_ON_A_HIDDEN_HOST } else { LEAST_NOISE_IN_RATES };
+            let least_noise = least_noise_on(set.key.route, machine.host.virtual_machine);
             Self { members: set.members, least_noise }
         });
         sets.collect()
@@ -265,9 +274,7 @@ fn shortfalls_among<'a>(
     let usual = Rate(median(rates(&healthy))?);
     let usual_spread = median(healthy.iter().filter_map(|result| result.spread)).unwrap_or(0.0);
     slow.retain(|result| {
-        let noise = least_noise
-            .max(SPREADS_OF_NOISE * (usual_spread + result.spread.unwrap_or(0.0)))
-            .min(MOST_NOISE);
+        let noise = noise_allowance(least_noise, usual_spread + result.spread.unwrap_or(0.0));
         result.rate < Some(usual * (1.0 - noise))
     });
     let shortfalls = by_suspect(&slow, alike).into_iter().filter_map(|blamed| {

@@ -1,5 +1,6 @@
 //! `--gpus`: which GPUs to watch.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -68,6 +69,14 @@ impl FromStr for Selection {
     }
 }
 
+/// The spelling reads back to the same selection.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words: Vec<String> = self.0.iter().map(Selector::spelling).collect();
+        f.pad(&if self.is_all() { "all".to_owned() } else { words.join(",") })
+    }
+}
+
 impl Selection {
     pub fn is_all(&self) -> bool {
         self.0.is_empty()
@@ -113,6 +122,14 @@ impl Selector {
             _ => BusId::parse(text)
                 .map(Self::Bus)
                 .ok_or_else(|| SelectionSyntaxError::Unrecognized { text: text.to_owned() }),
+        }
+    }
+
+    fn spelling(&self) -> String {
+        match self {
+            Self::Indices(range) => format!("{}-{}", range.start(), range.end()),
+            Self::Uuid(start) => start.clone(),
+            Self::Bus(bus) => bus.to_string(),
         }
     }
 

@@ -5,12 +5,10 @@ use std::time::Duration;
 use crate::model::{Model, Overview};
 use crate::sample::{Event, EventKind, Keyword, RecordingTime};
 use crate::session::{Options, Session};
-use crate::source::{Move, MoveOutcome, Playhead, Seekable};
+use crate::source::{Move, MoveOutcome, PLAYING_SPEEDS, Playhead, Seekable};
 use crate::ui::{App, Playback, ReplayStatus, Tone};
 use crate::units::Moment;
 
-const SLOWEST: f64 = 0.25;
-const FASTEST: f64 = 256.0;
 /// At high speeds, several frames are taken in at each drawing.
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 const MOST_EVENTS_NAMED: usize = 3;
@@ -139,7 +137,7 @@ impl Pacer {
     }
 
     fn multiply_speed(&mut self, factor: f64) {
-        self.speed = (self.speed * factor).clamp(SLOWEST, FASTEST);
+        self.speed = (self.speed * factor).clamp(*PLAYING_SPEEDS.start(), *PLAYING_SPEEDS.end());
     }
 
     /// A key that comes while the last move is still under way counts from where that one leads.

@@ -219,13 +219,13 @@ fn working_clock(gpu: &Gpu) -> Result<WorkingClock, NoEvidence> {
 }
 
 /// The median clocks of a set of siblings: of them all, and of those at their power cap.
-struct UsualClocks {
+pub struct UsualClocks {
     all: Option<Megahertz>,
     capped: Option<Megahertz>,
 }
 
 impl UsualClocks {
-    fn of(clocks: &[WorkingClock]) -> Self {
+    pub fn of(clocks: &[WorkingClock]) -> Self {
         let capped = clocks.iter().filter(|clock| clock.is_power_capped);
         Self {
             all: upper_median(clocks.iter().map(|clock| clock.sm).collect()),
@@ -234,7 +234,7 @@ impl UsualClocks {
     }
 
     /// Gives the siblings' clock if `clock` is clearly below it.
-    fn well_above(&self, clock: WorkingClock) -> Option<Megahertz> {
+    pub fn well_above(&self, clock: WorkingClock) -> Option<Megahertz> {
         if !clock.is_power_capped {
             return self.all.filter(|usual| clock.sm.share_of(*usual) < LOW_CLOCK);
         }

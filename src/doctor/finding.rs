@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::Port;
 use crate::sample::{GpuId, PortName, TroubleKind, keywords};
 use crate::units::Moment;
@@ -87,6 +89,18 @@ keywords! {
         ExpectedPcie = "expected-pcie",
         ExpectedNvlinks = "expected-nvlinks",
         ExpectedNics = "expected-nics",
+        HostUnchecked = "host-unchecked",
+        FewerGpus = "fewer-gpus",
+        FewerNvlinks = "fewer-nvlinks",
+        FewerPorts = "fewer-ports",
+        SlowerPcie = "slower-pcie",
+        SlowerPort = "slower-port",
+        SlowerCopy = "slower-copy",
+        LowerClock = "lower-clock",
+        OtherDriver = "other-driver",
+        OtherGpuModel = "other-gpu-model",
+        OtherVerdict = "other-verdict",
+        BelowBaseline = "below-baseline",
     }
 }
 
@@ -106,7 +120,7 @@ impl From<TroubleKind> for FindingId {
 }
 
 /// The first and the last frame in which a finding stood.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
     pub first: Moment,
     pub last: Moment,

@@ -6,7 +6,7 @@ use super::finding::{FindingId, Report};
 use crate::sample::canonical_word;
 
 /// A user's own job can provoke these on a healthy machine. None of them is ever a fault.
-const CAUSED_BY_JOBS: [FindingId; 8] = [
+pub const CAUSED_BY_JOBS: [FindingId; 10] = [
     FindingId::JobBound,
     FindingId::JobLooksHung,
     FindingId::MemoryGrowth,
@@ -16,6 +16,8 @@ const CAUSED_BY_JOBS: [FindingId; 8] = [
     FindingId::TcpFallback,
     // Two jobs at the power cap settle at different clocks if one of them works its GPU harder.
     FindingId::ClockDiffers,
+    FindingId::LowerClock,
+    FindingId::OtherVerdict,
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +42,12 @@ impl FromStr for IgnoredFindings {
             }
         }
         Ok(Self(ids))
+    }
+}
+
+impl IgnoredFindings {
+    pub fn contains(&self, id: FindingId) -> bool {
+        self.0.contains(&id)
     }
 }
 

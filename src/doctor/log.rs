@@ -37,6 +37,11 @@ impl FindingLog {
         log.latest_report()
     }
 
+    /// Takes over a finding that ended before this log began, from a log that was there.
+    pub fn remember(&mut self, ended: Finding) {
+        self.findings.push(Finding { ongoing: false, ..ended.remembered() });
+    }
+
     /// The findings that stood at the latest frame.
     pub fn standing(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.ongoing)

@@ -10,6 +10,8 @@ use crate::units::Rate;
 pub enum ChannelDevice {
     Gpu(GpuId),
     Port(PortId),
+    /// All of a host's devices on one kind of wire, as a cluster shows them.
+    Host,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -63,12 +63,7 @@ impl FrameStep<'_> {
 
 /// Both are read less often than frames come, and stand in each frame until the next reading.
 fn record_kernels_and_clock(gpu: &mut Gpu, time: Duration) {
-    let running = if gpu.has_only_utilization() {
-        gpu.frame.utilization_percent.map(|percent| f64::from(percent) / 100.0)
-    } else {
-        gpu.traffic.kernels.map(|kernels| kernels.running)
-    };
-    if let Ok(share) = running {
+    if let Ok(share) = gpu.kernel_share_or_utilization() {
         gpu.history.record(Series::Kernels, share, time);
     }
     if let Ok(clock) = gpu.frame.health.sm_clock() {

@@ -157,6 +157,15 @@ impl Gpu {
         )
     }
 
+    /// The share of the time in which kernels run, or the utilisation where that is all there is.
+    pub fn kernel_share_or_utilization(&self) -> Reading<f64> {
+        if self.has_only_utilization() {
+            self.frame.utilization_percent.map(|percent| f64::from(percent) / 100.0)
+        } else {
+            self.traffic.kernels.map(|kernels| kernels.running)
+        }
+    }
+
     pub fn has_degraded_link(&self) -> bool {
         self.info.c2c.is_none() && self.present_link().is_ok_and(|present| present.is_degraded)
     }

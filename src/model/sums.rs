@@ -2,6 +2,8 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 use super::channel::Channel;
 use super::flows::FlowView;
 use super::gpu::Gpu;
@@ -35,7 +37,7 @@ impl PairTraffic {
 }
 
 /// The traffic of several channels together.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrafficSum {
     pub rates: Reading<Duplex<Rate>>,
     pub is_estimated: bool,

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
 use super::limits::LONGEST_RECORD;
+use super::line;
 use super::writer::Writer;
 use crate::sample::{Frame, GpuFrame, Identity, Missing, Omission, Record, Text};
 use crate::units::Bytes;
@@ -63,6 +64,16 @@ impl<W: Write> FittingWriter<W> {
     pub fn finish(self) -> io::Result<W> {
         self.writer.finish()
     }
+}
+
+/// A record as one line, for a stream other than a file. There is none if it cannot be made to fit.
+pub fn fitting_line(record: &Record) -> Option<Vec<u8>> {
+    let mut record = record.clone();
+    if let Record::Frame(frame) = &mut record {
+        let omission = shed_process_detail(frame);
+        note_omissions(frame, omission);
+    }
+    line::encode(&record).ok()
 }
 
 /// The frame is copied only if there is something to note.

@@ -1,5 +1,7 @@
 //! The experiments that `bench` and the Lab offer.
 
+use serde::{Deserialize, Serialize};
+
 use super::ids::GpuId;
 use super::keyword::keywords;
 use crate::units::Bytes;
@@ -41,7 +43,7 @@ impl Experiment {
 }
 
 /// Where an experiment that needs only one GPU or one pair runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Focus {
     /// `None` means the first GPU.
     pub gpu: Option<GpuId>,

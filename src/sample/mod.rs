@@ -16,6 +16,7 @@ mod gpu;
 mod group;
 mod health;
 mod host;
+mod host_trouble;
 mod ids;
 mod kernels;
 mod keyword;
@@ -64,6 +65,7 @@ pub use health::{
     RecoveryAction, RowRemapping, Slowdown, TimeSlowed,
 };
 pub use host::{HostInfo, NumaNode, UnlistedGpu};
+pub use host_trouble::{HostTrouble, HostTroubleKind};
 pub use ids::{BusId, GpuId, NodeId};
 pub use kernels::{KernelShares, KernelTimes};
 pub(crate) use keyword::keywords;

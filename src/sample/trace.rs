@@ -10,7 +10,7 @@ use super::traffic::TrafficSource;
 use crate::units::{Bytes, Moment, nanos, whole};
 
 /// Which GPUs the scope is to read, and how. The default one turns it off.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ScopeRequest {
     pub gpus: Vec<GpuId>,
     /// Samples are this far apart, if the driver and the bound on CPU time allow it.

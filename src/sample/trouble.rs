@@ -1,9 +1,12 @@
 //! Why the driver could not be used.
 
+use serde::{Deserialize, Serialize};
+
 use super::ids::BusId;
 use super::pcie::PcieLink;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum TroubleKind {
     NoDevice,
     NoLibrary,
@@ -15,13 +18,13 @@ pub enum TroubleKind {
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceOnBus {
     pub bus_id: BusId,
     pub link: Option<PcieLink>,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}\n{remedy}")]
 pub struct DriverTrouble {
     pub kind: TroubleKind,

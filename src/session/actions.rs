@@ -80,6 +80,8 @@ impl Session {
             Err(SignalError::Recorded)
         } else if self.model.machine.simulated {
             Err(SignalError::Simulated)
+        } else if self.control().is_some_and(MachineControl::is_remote) {
+            Err(SignalError::Remote)
         } else if self.read_only {
             Err(SignalError::ReadOnly)
         } else if self.model.is_own(process) {

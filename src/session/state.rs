@@ -10,7 +10,7 @@ use super::options::Options;
 use crate::doctor::{FindingLog, Report};
 use crate::model::Model;
 use crate::record::{Recent, Recorder, RecorderNews, RecordingError, Redactor};
-use crate::runtime::{Clock, Interrupt, Signal};
+use crate::runtime::{Clock, Interrupt, Mailbox, Signal};
 use crate::sample::{Digest, Event, Omission, Record, ScopeRequest};
 use crate::source::{Delivery, MachineControl, Origin, RecordSource, Seekable, SourceError};
 
@@ -52,6 +52,8 @@ pub struct Session {
     pub(super) lacks_past: bool,
     recorder: Option<Recorder>,
     recent: Option<Recent>,
+    /// An agent passes on from here all that a recorder would be given.
+    tap: Option<Mailbox<Record>>,
     pub(super) source_failure: Option<SourceError>,
     is_finished: bool,
     revision: u64,
@@ -81,6 +83,7 @@ impl Session {
             recorder: start_recorder(options).map_err(SessionError::RecordingRefused)?,
             recent: can_be_saved.then(Recent::default),
             digester: options.record.as_ref().map(|_| Digester::default()),
+            tap: None,
             digests: Vec::new(),
             lacks_past: true,
             source_failure: None,
@@ -101,6 +104,19 @@ impl Session {
         let session = Self::open(origin, options, interrupt.signal().clone())?;
         let on_recorder_news = Some(on_recorder_news);
         Ok(Self { interrupt: interrupt.clone(), on_recorder_news, ..session })
+    }
+
+    /// From now on, every record goes to `tap` once it is redacted. Whoever reads it keeps the
+    /// recent ones, so the session no longer does.
+    pub fn tap_records(&mut self, tap: Mailbox<Record>, with_digests: bool) {
+        self.tap = Some(tap);
+        self.recent = None;
+        self.digester = with_digests.then(Digester::default);
+    }
+
+    /// Whether the source has ended or failed.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
@@ -229,15 +245,28 @@ impl Session {
         if let Some(recorder) = &self.recorder {
             recorder.write(record);
         }
+        if let Some(tap) = &self.tap {
+            tap.send(record.clone());
+        }
         if let Some(recent) = &mut self.recent {
             recent.push(record);
         }
     }
 
     fn store_digest(&mut self, digest: Option<Digest>) {
-        match (digest, &self.recorder) {
-            (Some(digest), Some(recorder)) => recorder.write(&Record::Digest(digest.into())),
-            (digest, _) => self.digests.extend(digest),
+        let is_stored = self.recorder.is_some() || self.tap.is_some();
+        match digest {
+            Some(digest) if is_stored => self.store_digest_record(Record::Digest(digest.into())),
+            digest => self.digests.extend(digest),
+        }
+    }
+
+    fn store_digest_record(&self, digest: Record) {
+        if let Some(recorder) = &self.recorder {
+            recorder.write(&digest);
+        }
+        if let Some(tap) = &self.tap {
+            tap.send(digest);
         }
     }
 

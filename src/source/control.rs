@@ -14,6 +14,8 @@ pub enum SignalError {
     Recorded,
     #[error("a demo's processes are not real, so no signal is sent")]
     Simulated,
+    #[error("that process is on another host; log in there to signal it")]
+    Remote,
     #[error("read-only mode sends no signal")]
     ReadOnly,
     #[error("that is gpulinktop itself; stop its loads instead")]
@@ -57,6 +59,11 @@ pub trait MachineControl {
 
     /// The traces come as records. Each request takes the place of the one before.
     fn set_scope(&self, request: &ScopeRequest);
+
+    /// Whether the machine is another host, whose processes are never signalled from here.
+    fn is_remote(&self) -> bool {
+        false
+    }
 
     fn terminate(&self, process: &Process, how: Termination) -> Result<(), SignalError>;
     /// It is read on another thread, so this gives `None` at first.

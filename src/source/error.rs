@@ -3,12 +3,14 @@
 use crate::collect::{SelectionError, StartError};
 use crate::record::ReadError;
 use crate::runtime::Bug;
-use crate::sample::DriverTrouble;
+use crate::sample::{DriverTrouble, HostTrouble};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
     #[error(transparent)]
     Driver(DriverTrouble),
+    #[error(transparent)]
+    Host(HostTrouble),
     #[error(transparent)]
     Selection(SelectionError),
     #[error("cannot replay {name}: {cause}")]

@@ -11,5 +11,5 @@ pub use control::{MachineControl, SignalError};
 pub use error::SourceError;
 pub use local::{LocalMachine, SimulatedMachine};
 pub use replay::{Replay, ReplayInput};
-pub use seekable::{Move, MoveOutcome, Playhead, Seekable};
+pub use seekable::{Move, MoveOutcome, PLAYING_SPEEDS, Playhead, Seekable};
 pub use stream::{Archive, Delivery, Origin, RecordSource, SourceOptions};

@@ -1,9 +1,13 @@
 //! Moving about in a stream that was recorded.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::sample::RecordingTime;
 use crate::units::Moment;
+
+/// A recording can be played from a quarter as fast as it was made, up to this many times as fast.
+pub const PLAYING_SPEEDS: RangeInclusive<f64> = 0.25..=256.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Move {

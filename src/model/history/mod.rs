@@ -80,7 +80,7 @@ impl History {
     }
 
     /// Makes the newest period of every tier reach `end`, by lengthening it or starting another.
-    fn extend_periods(&mut self, end: Moment, time: Duration) {
+    pub fn extend_periods(&mut self, end: Moment, time: Duration) {
         for (index, tier) in TIERS.iter().enumerate() {
             let periods = &mut self.periods[index];
             if let Some(open) = periods.back_mut().filter(|last| last.length() < tier.least_period)
@@ -96,7 +96,7 @@ impl History {
     }
 
     /// Adds a value to the newest period of every tier.
-    pub(super) fn record(&mut self, series: Series, value: f64, time: Duration) {
+    pub fn record(&mut self, series: Series, value: f64, time: Duration) {
         let tiers =
             self.means.entry(series).or_insert_with(|| self.periods.each_ref().map(gaps_for));
         let addition = WeightedMean::of(value, time);

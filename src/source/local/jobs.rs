@@ -87,10 +87,6 @@ impl JobRunner {
     }
 
     pub fn progress(&self) -> Option<Progress> {
-        Some(self.latest.as_ref()?.control.progress().unwrap_or_else(before_the_first_step))
+        Some(self.latest.as_ref()?.control.progress().unwrap_or_else(Progress::starting))
     }
-}
-
-fn before_the_first_step() -> Progress {
-    Progress { experiment: None, done: 0, total: 1, step: "starting CUDA".to_owned() }
 }

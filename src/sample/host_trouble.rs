@@ -1,0 +1,44 @@
+//! Why another host gives no records.
+
+use super::keyword::keywords;
+use super::text::Text;
+
+keywords! {
+    pub enum HostTroubleKind {
+        Unreachable = "unreachable",
+        /// The host does not let this user in without a prompt.
+        Denied = "denied",
+        HostKey = "host-key",
+        Slow = "slow",
+        NoBinary = "no-binary",
+        Architecture = "architecture",
+        Version = "version",
+        /// gpulinktop ran there, and would not or could not do what was asked.
+        Refused = "refused",
+        NoDriver = "no-driver",
+        /// What the host sends cannot be read, or is beyond the limits.
+        Garbled = "garbled",
+        /// The connection worked, and then ended.
+        Lost = "lost",
+        NotRecorded = "unrecorded",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}\n{remedy}")]
+pub struct HostTrouble {
+    pub kind: HostTroubleKind,
+    pub cause: Text,
+    pub remedy: Text,
+}
+
+impl HostTrouble {
+    pub fn new(kind: HostTroubleKind, cause: impl Into<Text>, remedy: impl Into<Text>) -> Self {
+        Self { kind, cause: cause.into(), remedy: remedy.into() }
+    }
+
+    /// What ssh and Slurm print names hosts, users and paths.
+    pub fn redacted(self) -> Self {
+        Self { cause: format!("The cause is redacted ({}).", self.kind).into(), ..self }
+    }
+}
