@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::stats::{LEAST_NOISE_IN_RATES, MOST_NOISE};
 use crate::sample::{ExperimentName, GpuId, Measurement, Place, Text};
 use crate::textfile::{TextFileError, read_text};
 use crate::units::Bytes;
 
-const LARGEST_FILE: Bytes = Bytes::mib(64);
+pub const LARGEST_REPORT: Bytes = Bytes::mib(64);
 const SCHEMA: u32 = 1;
 /// Times of a few microseconds also depend on the state of the CPU.
 const LEAST_NOISE_IN_TIMES: f64 = 0.3;
@@ -25,12 +26,15 @@ pub enum BaselineError {
     Malformed(serde_json::Error),
     #[error("its schema is {0}, and this gpulinktop reads {SCHEMA}; use a newer gpulinktop")]
     UnknownSchema(u32),
+    #[error("it holds several hosts' results; add --hosts, or use `compare`")]
+    OfSeveralHosts,
 }
 
 /// The schema is read first and alone, since another schema may differ in everything else.
 #[derive(Deserialize)]
 struct Versioned {
     schema: u32,
+    hosts: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -106,13 +110,17 @@ pub struct Change {
 
 impl Baseline {
     pub fn read(path: &Path) -> Result<Self, BaselineError> {
-        Self::parse(&read_text(path, LARGEST_FILE)?)
+        Self::parse(&read_text(path, LARGEST_REPORT)?)
     }
 
     pub fn parse(text: &str) -> Result<Self, BaselineError> {
-        let Versioned { schema } = serde_json::from_str(text).map_err(BaselineError::Malformed)?;
+        let Versioned { schema, hosts } =
+            serde_json::from_str(text).map_err(BaselineError::Malformed)?;
         if schema != SCHEMA {
             return Err(BaselineError::UnknownSchema(schema));
+        }
+        if hosts.is_some() {
+            return Err(BaselineError::OfSeveralHosts);
         }
         serde_json::from_str(text).map_err(BaselineError::Malformed)
     }

@@ -53,6 +53,7 @@ fn unchecked(trouble: &HostTrouble) -> HostFinding {
         HostTroubleKind::Garbled => "What it sends cannot be read.",
         HostTroubleKind::Lost => "The connection to it was lost.",
         HostTroubleKind::NotRecorded => "The recording has nothing of it.",
+        HostTroubleKind::Incomplete => "Its report is missing or incomplete.",
     };
     let finding = Finding::new(FindingId::HostUnchecked, Severity::Fault, [], summary);
     finding.evidence(outside_text(&trouble.cause)).next(&*trouble.remedy).into()

@@ -9,7 +9,7 @@ use color_eyre::eyre::WrapErr;
 use super::cli::{BenchArguments, FailOn};
 use super::error::{FAILURE, bad_input};
 use super::interrupt::{status_of_clean_check, watch_signals};
-use super::output::{is_read, say};
+use super::output::is_read;
 use super::progress::run_job;
 use super::saving::{ResultsFile, is_same_file};
 use super::setup::Setup;
@@ -19,6 +19,7 @@ use crate::bench::{Job, SiblingComparison};
 use crate::export::{BenchWriter, Format, Heading};
 use crate::model::Model;
 use crate::record::REDACTED;
+use crate::runtime::Interrupt;
 use crate::sample::{
     Experiment, ExperimentName, FailureKind, Focus, Keyword, Measurement, Verdict,
 };
@@ -26,47 +27,76 @@ use crate::session::Session;
 use crate::units::counted;
 
 pub fn run(setup: &Setup, arguments: &BenchArguments) -> Result<u8> {
-    let experiments = named_experiments(&arguments.experiments)?;
-    refuse_shared_file(setup, "--save", arguments.save.as_deref())?;
-    refuse_shared_file(setup, "--baseline", arguments.baseline.as_deref())?;
+    let experiments = check(setup, arguments)?;
     let baseline = arguments.baseline.as_deref().map(read_baseline).transpose()?;
     let interrupt = watch_signals()?;
-    let results_file = arguments
-        .save
-        .as_deref()
-        .map(|path| ResultsFile::create(path, setup.options.force))
-        .transpose()?;
-    if !setup.is_replay() {
-        setup.require_loads("`bench`")?;
-    }
-
+    let results_file = create_results_file(setup, arguments)?;
     let mut writer = BenchWriter::new(arguments.format);
+    // A comparison leads with its drops, so nothing may be printed before it.
+    let early_writer = baseline.is_none().then_some(&mut writer);
     let Watched { gathered: model, recorded } =
-        watch(setup, &setup.options, &interrupt, |session| {
-            if setup.is_replay() {
-                recorded_results(session, &experiments)
-            } else {
-                // A comparison leads with its drops, so nothing may be printed before it.
-                measure(session, setup, experiments, baseline.is_none().then_some(&mut writer))
-            }
-        })?;
+        gather(setup, experiments, early_writer, &interrupt)?;
     let heading = Heading::of(&model).interrupted(interrupt.is_raised());
+    let has_results = model.results.iter().any(|result| result.seconds_per_op.is_some());
     // Results that cannot be saved are still printed.
-    let saved = results_file.map(|file| file.finish(&heading, &model)).transpose();
+    let saved = results_file.map(|file| {
+        file.finish(has_results, |out| {
+            BenchWriter::new(Format::Json).finish(out, &heading, &model, None)
+        })
+    });
     let comparison = baseline.as_ref().map(|baseline| compare(baseline, setup, &model));
     is_read(writer.finish(&mut io::stdout().lock(), &heading, &model, comparison.as_ref()))?;
-    saved?;
+    saved.transpose()?;
     let comparison = comparison.unwrap_or_default();
-    if matches!(arguments.format, Format::Json | Format::Csv) && !comparison.unmatched.is_empty() {
-        let unmatched = counted(comparison.unmatched.len(), "result");
-        say(&format!("{unmatched} matched nothing in the baseline"));
+    if matches!(arguments.format, Format::Json | Format::Csv) {
+        count_unmatched_aloud(setup, &comparison);
     }
-
     // A run that was cut short lacks results that the baseline has, through no fault of the machine.
     let baseline = baseline.filter(|_| !interrupt.is_raised());
     let has_passed = judge(setup, &model, baseline.as_ref(), &comparison)?;
     recorded?;
     Ok(if has_passed { status_of_clean_check(&interrupt) } else { FAILURE })
+}
+
+/// Refuses what cannot be done, and gives the experiments that were named.
+pub fn check(setup: &Setup, arguments: &BenchArguments) -> Result<Vec<Experiment>> {
+    let experiments = named_experiments(&arguments.experiments)?;
+    refuse_shared_file(setup, "--save", arguments.save.as_deref())?;
+    refuse_shared_file(setup, "--baseline", arguments.baseline.as_deref())?;
+    if !setup.is_replay() {
+        setup.require_loads("`bench`")?;
+    }
+    Ok(experiments)
+}
+
+pub fn create_results_file(
+    setup: &Setup,
+    arguments: &BenchArguments,
+) -> Result<Option<ResultsFile>> {
+    arguments.save.as_deref().map(|path| ResultsFile::create(path, setup.options.force)).transpose()
+}
+
+/// `writer` is given each experiment as it ends.
+pub fn gather(
+    setup: &Setup,
+    experiments: Vec<Experiment>,
+    writer: Option<&mut BenchWriter>,
+    interrupt: &Interrupt,
+) -> Result<Watched<Model>> {
+    watch(setup, &setup.options, interrupt, |session| {
+        if setup.is_replay() {
+            recorded_results(session, &experiments)
+        } else {
+            measure(session, setup, experiments, writer)
+        }
+    })
+}
+
+pub fn count_unmatched_aloud(setup: &Setup, comparison: &BaselineComparison) {
+    if !comparison.unmatched.is_empty() {
+        let unmatched = counted(comparison.unmatched.len(), "result");
+        setup.say(&format!("{unmatched} matched nothing in the baseline"));
+    }
 }
 
 /// Gives each experiment once, in the order in which they were named.
@@ -95,7 +125,7 @@ fn read_baseline(path: &Path) -> Result<Baseline> {
     Baseline::read(path).map_err(bad_input).wrap_err_with(|| format!("baseline {}", path.display()))
 }
 
-fn compare(baseline: &Baseline, setup: &Setup, model: &Model) -> BaselineComparison {
+pub fn compare(baseline: &Baseline, setup: &Setup, model: &Model) -> BaselineComparison {
     let mut comparison = baseline.compare(&model.results);
     if setup.options.redact {
         comparison.origin.host.name = Some(REDACTED.into());
@@ -132,7 +162,7 @@ fn measure(
         if session.is_interrupted() {
             break;
         }
-        run_job(session, job, setup.allow_busy, |model, conclusion| {
+        run_job(session, job, setup, |model, conclusion| {
             writer.as_mut().map_or(Ok(()), |writer| {
                 writer.experiment(&mut io::stdout().lock(), model, conclusion)
             })
@@ -165,7 +195,7 @@ fn is_wanted(wanted: &[Experiment], name: &ExperimentName) -> bool {
 }
 
 /// Says what the results' own table does not, and returns whether the machine has passed.
-fn judge(
+pub fn judge(
     setup: &Setup,
     model: &Model,
     baseline: Option<&Baseline>,
@@ -175,10 +205,10 @@ fn judge(
     absences
         .extend(baseline.map(|baseline| gpus_only_in(baseline, setup, model)).unwrap_or_default());
     for absence in &absences {
-        say(absence);
+        setup.say(absence);
     }
     if baseline.is_some_and(|baseline| baseline.simulated != model.machine.simulated) {
-        say("this compares simulated results with real ones");
+        setup.say("this compares simulated results with real ones");
     }
     let has_passed = absences.is_empty()
         && comparison.drops().next().is_none()

@@ -9,10 +9,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::collect::{Selection, SourceChoice};
-use crate::doctor::{Expectations, IgnoredFindings};
+use crate::doctor::{Expectations, IgnoredFindings, Severity};
 use crate::export::Format;
+use crate::hosts::ClusterFolder;
 use crate::record::KeepBound;
-use crate::sample::{Keyword, NotARecordingTime, RecordingTime, ScopeRequest, keywords};
+use crate::remote::{JobId, RemotePath, SimulatedCluster, ViaCommand};
+use crate::sample::{
+    Keyword, NotARecordingTime, RecordingTime, ScopeRequest, canonical_word, keywords,
+};
 use crate::session::Options;
 use crate::sim::DEFAULT_MACHINE;
 pub use crate::ui::ColorChoice;
@@ -28,7 +32,8 @@ Load specs:
   An end is host, gpu0 or all. For example: host:gpu0,rate=5GB/s or gpu0:gpu1,peer=off
 
 Exit status:
-  0 fine; 1 a load failed or delivered wrong bytes, or the doctor found a fault;
+  0 fine; 1 a load failed or delivered wrong bytes, the doctor found a fault,
+             or a host was not reached;
   2 bad usage or input; 3 the driver could not be used;
   128 plus the signal: `bench` or `doctor` was interrupted;
   `run` exits as its command did";
@@ -87,6 +92,19 @@ pub enum CliCommand {
         #[command(flatten)]
         shared: SharedOptions,
     },
+    /// Name the odd host, GPU or link among saved bench, doctor and summary JSON
+    Compare(CompareArguments),
+    /// Stream records on standard output until standard input ends. --hosts starts it on each host
+    Agent {
+        /// A viewer that speaks this protocol is at the other end
+        #[arg(long, value_name = "N", hide = true)]
+        protocol: Option<u32>,
+        /// Watch only the GPUs that Slurm has given the job
+        #[arg(long, hide = true)]
+        job_gpus: bool,
+        #[command(flatten)]
+        shared: SharedOptions,
+    },
     /// Print a completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -102,12 +120,13 @@ impl CliCommand {
             Self::Stat { shared, .. }
             | Self::Topo { shared, .. }
             | Self::Serve { shared, .. }
+            | Self::Agent { shared, .. }
             | Self::Scope(ScopeArguments { shared, .. })
             | Self::Bench(BenchArguments { shared, .. })
             | Self::Summary(SummaryArguments { shared, .. })
             | Self::Run(RunArguments { shared, .. })
             | Self::Doctor(DoctorArguments { shared, .. }) => Some(shared),
-            Self::Completions { .. } | Self::Man => None,
+            Self::Compare(_) | Self::Completions { .. } | Self::Man => None,
         }
     }
 }
@@ -199,8 +218,34 @@ pub struct RunArguments {
     shared: SharedOptions,
 }
 
+#[derive(Args)]
+pub struct CompareArguments {
+    /// Reports of two hosts or more, from `--format json` or `bench --save`
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Leave out these findings; `jobs` stands for all that a user's own job can cause
+    #[arg(long, value_name = "ID")]
+    pub ignore: Vec<IgnoredFindings>,
+    /// With `warning`, a warning exits 1 too
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of(FailOn::ALL))]
+    pub fail_on: Option<FailOn>,
+    /// How to print it
+    #[arg(long, default_value = "table", ignore_case = true, value_parser = one_of(&[Format::Table, Format::Json, Format::Markdown]))]
+    pub format: Format,
+}
+
 keywords! {
     pub enum FailOn { Fault = "fault", Warning = "warning" }
+}
+
+impl FailOn {
+    /// The least severity of a finding that fails a command.
+    pub fn threshold(self) -> Severity {
+        match self {
+            Self::Fault => Severity::Fault,
+            Self::Warning => Severity::Warning,
+        }
+    }
 }
 
 /// These options are accepted before and after the command. They are not clap's global options,
@@ -214,6 +259,18 @@ pub struct SharedOptions {
     /// Read a recording, or a folder of them, instead of the GPUs; `-` is standard input
     #[arg(long, value_name = "FILE")]
     pub replay: Option<PathBuf>,
+    /// Watch these hosts through your ssh, as in 'n[01-16],gpu7'. --demo and --gpus then apply on each
+    #[arg(long, value_name = "LIST")]
+    pub hosts: Vec<String>,
+    /// Watch the nodes and GPUs of this Slurm job, through srun
+    #[arg(long, value_name = "ID")]
+    pub job: Option<JobId>,
+    /// Reach each host with this command instead, as in 'kubectl exec -i {} --'. No shell runs it
+    #[arg(long, value_name = "COMMAND")]
+    pub via: Option<ViaCommand>,
+    /// Where gpulinktop is on the hosts [default: this binary's path, then their PATH]
+    #[arg(long, value_name = "PATH")]
+    pub remote_path: Option<RemotePath>,
     /// Start this far into a replay, as in 90s, or at a local time, as in 03:00 or "2026-12-25 03:00"
     #[arg(long, value_name = "TIME", value_parser = parse_recording_time)]
     pub from: Option<RecordingTime>,
@@ -268,11 +325,29 @@ pub struct SharedOptions {
 }
 
 impl SharedOptions {
+    pub fn names_hosts(&self) -> bool {
+        !self.hosts.is_empty() || self.job.is_some()
+    }
+
+    pub fn names_the_demo_cluster(&self) -> bool {
+        self.demo.as_deref().is_some_and(|name| canonical_word(name) == SimulatedCluster::NAME)
+    }
+
+    pub fn is_of_a_cluster(&self) -> bool {
+        self.names_hosts()
+            || self.names_the_demo_cluster()
+            || self.replay.as_deref().is_some_and(ClusterFolder::is_at)
+    }
+
     /// These options, with `earlier` filling in what they leave out.
     pub fn after(self, earlier: Self) -> Self {
         Self {
             demo: self.demo.or(earlier.demo),
             replay: self.replay.or(earlier.replay),
+            hosts: [earlier.hosts, self.hosts].concat(),
+            job: self.job.or(earlier.job),
+            via: self.via.or(earlier.via),
+            remote_path: self.remote_path.or(earlier.remote_path),
             from: self.from.or(earlier.from),
             interval: self.interval.or(earlier.interval),
             gpus: self.gpus.or(earlier.gpus),

@@ -5,7 +5,7 @@ use color_eyre::Result;
 use super::error::SUCCESS;
 use super::setup::Setup;
 use crate::collect::Selection;
-use crate::dashboard::{self, Opened, Settings};
+use crate::dashboard::{self, Controller, Opened, Settings};
 use crate::runtime::Signal;
 use crate::sample::TroubleKind;
 use crate::session::{Options, Session, SessionError};
@@ -16,7 +16,13 @@ use crate::ui::LocalZone;
 const NO_GPU: &str = "No NVIDIA GPU or driver was found here, so this is a simulated machine.";
 
 pub fn run(setup: Setup) -> Result<u8> {
-    let settings = Settings {
+    let settings = settings(&setup);
+    dashboard::run::<Controller>(move |wake| open(&setup, wake), settings)?;
+    Ok(SUCCESS)
+}
+
+pub fn settings(setup: &Setup) -> Settings {
+    Settings {
         ascii: setup.ascii,
         color: setup.color,
         zone: LocalZone::here(),
@@ -26,9 +32,7 @@ pub fn run(setup: Setup) -> Result<u8> {
         allow_busy: setup.allow_busy,
         loads: setup.loads.clone(),
         presets: setup.presets.clone(),
-    };
-    dashboard::run(move |wake| open(&setup, wake), settings)?;
-    Ok(SUCCESS)
+    }
 }
 
 fn open(setup: &Setup, wake: Signal) -> Result<Opened> {

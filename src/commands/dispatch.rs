@@ -6,13 +6,16 @@ use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use color_eyre::{Report, Result};
 
-use super::cli::{Cli, CliCommand};
+use super::cli::{Cli, CliCommand, SharedOptions};
+use super::cluster::{self, ClusterSetup};
 use super::error::{self, BAD_INPUT, SUCCESS, bad_input};
 use super::interrupt::survive_file_size_limit;
 use super::output::{is_read, say};
 use super::run::{run_command, witness};
 use super::setup::Setup;
-use super::{bench, dashboard, doctor, log, manual, scope, serve, stat, summary, topo};
+use super::{
+    agent, bench, compare, dashboard, doctor, log, manual, scope, serve, stat, summary, topo,
+};
 use crate::export::{Format, StatRows, StatWriter};
 
 /// Returns the exit status.
@@ -68,13 +71,17 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         log::start(path, &flags)?;
     }
     match command {
+        Some(CliCommand::Compare(arguments)) => compare::run(&arguments, &flags),
+        Some(CliCommand::Agent { protocol, job_gpus, .. }) => agent::run(flags, protocol, job_gpus),
         Some(CliCommand::Completions { shell }) => manual::completions(shell),
         Some(CliCommand::Man) => manual::man_page(),
         Some(CliCommand::Bench(arguments)) if arguments.list => manual::list_experiments(),
+        command if flags.is_of_a_cluster() && !is_for_one_machine(command.as_ref()) => {
+            dispatch_to_cluster(flags, command)
+        }
         Some(CliCommand::Bench(arguments)) => bench::run(&Setup::new(flags)?, &arguments),
         Some(CliCommand::Stat { count, format, ports, .. }) => {
-            let rows = if ports { StatRows::Ports } else { StatRows::Gpus };
-            stat::run(&Setup::new(flags)?, count, StatWriter::new(format, rows))
+            stat::run(&Setup::new(flags)?, count, StatWriter::new(format, stat_rows(ports)))
         }
         Some(CliCommand::Topo { format, .. }) => topo::run(&Setup::new(flags)?, format),
         Some(CliCommand::Doctor(arguments)) => doctor::run(&Setup::new(flags)?, &arguments),
@@ -86,5 +93,36 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         None => {
             stat::run(&Setup::new(flags)?, Some(1), StatWriter::new(Format::Table, StatRows::Gpus))
         }
+    }
+}
+
+fn stat_rows(ports: bool) -> StatRows {
+    if ports { StatRows::Ports } else { StatRows::Gpus }
+}
+
+/// The setup of these commands refuses a cluster.
+fn is_for_one_machine(command: Option<&CliCommand>) -> bool {
+    matches!(
+        command,
+        Some(
+            CliCommand::Topo { .. }
+                | CliCommand::Scope(_)
+                | CliCommand::Run(_)
+                | CliCommand::Serve { .. }
+        )
+    )
+}
+
+fn dispatch_to_cluster(flags: SharedOptions, command: Option<CliCommand>) -> Result<u8> {
+    let setup = ClusterSetup::new(flags)?;
+    match command {
+        Some(CliCommand::Stat { count, format, ports, .. }) => {
+            cluster::stat(&setup.start_recording()?, count, format, stat_rows(ports))
+        }
+        Some(CliCommand::Bench(arguments)) => cluster::bench(setup, &arguments),
+        Some(CliCommand::Doctor(arguments)) => cluster::doctor(setup, &arguments),
+        Some(CliCommand::Summary(arguments)) => cluster::summary(setup, &arguments),
+        _ if io::stdout().is_terminal() => cluster::dashboard(setup.start_recording()?),
+        _ => cluster::stat(&setup.start_recording()?, Some(1), Format::Table, StatRows::Gpus),
     }
 }

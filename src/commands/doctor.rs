@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use color_eyre::Result;
 
-use super::cli::{DoctorArguments, FailOn};
+use super::cli::DoctorArguments;
 use super::error::{FAILURE, source_error};
 use super::interrupt::{status_of_clean_check, watch_signals};
 use super::output::{is_read, say};
@@ -13,8 +13,8 @@ use super::progress::run_job;
 use super::setup::{Setup, heading_without_machine};
 use super::watch::{Watched, watch};
 use crate::bench::Job;
-use crate::doctor::{self, Expectations, Report, Severity};
-use crate::export::{Heading, Identities, write_doctor};
+use crate::doctor::{self, Expectations, Report};
+use crate::export::{Format, Heading, Identities, write_doctor};
 use crate::model::Model;
 use crate::runtime::Interrupt;
 use crate::sample::{Failure, ScopeRequest};
@@ -29,42 +29,59 @@ const LEAST_FRAMES: u32 = 3;
 const LONGEST_TRACE: Duration = Duration::from_secs(4);
 
 /// What watching a machine or playing a recording came to.
-struct Diagnosis {
+pub struct Diagnosis {
     /// There is none if the driver did not start.
     model: Option<Model>,
     report: Report,
-    load_failure: Option<Failure>,
+    pub load_failure: Option<Failure>,
 }
 
 pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8> {
+    announce(setup, arguments)?;
+    let interrupt = watch_signals()?;
+    let Watched { gathered: diagnosis, recorded } = diagnose(setup, arguments, &interrupt)?;
+    is_read(diagnosis.write(
+        &mut io::stdout().lock(),
+        arguments.format,
+        setup,
+        arguments,
+        &interrupt,
+    ))?;
+    diagnosis.load_failure.map_or(Ok(()), Err)?;
+    recorded?;
+    let has_failed = diagnosis.report.worst() >= Some(setup.fail_on.threshold());
+    Ok(if has_failed { FAILURE } else { status_of_clean_check(&interrupt) })
+}
+
+/// Refuses what cannot be done, and says what the user should know first.
+pub fn announce(setup: &Setup, arguments: &DoctorArguments) -> Result<()> {
     if arguments.active {
         setup.require_loads("--active")?;
+        say(doctor::ACTIVE_NOTICE);
     }
-    let interrupt = watch_signals()?;
+    if arguments.identify && identities(setup, arguments) == Identities::Hidden {
+        say("--identify is left out, since redaction is on");
+    }
+    Ok(())
+}
+
+pub fn diagnose(
+    setup: &Setup,
+    arguments: &DoctorArguments,
+    interrupt: &Interrupt,
+) -> Result<Watched<Diagnosis>> {
     let interval = setup
         .options
         .interval
         .min(arguments.watch / LEAST_INTERVALS)
         .max(Options::SHORTEST_INTERVAL);
     let identify = identities(setup, arguments) == Identities::Shown;
-    if arguments.identify && !identify {
-        say("--identify is left out, since redaction is on");
-    }
     let options = Options { interval, identify, thorough: true, ..setup.options.clone() };
-    let Watched { gathered: mut diagnosis, recorded } =
-        watch(setup, &options, &interrupt, |session| examine(session, setup, arguments))
+    let mut watched =
+        watch(setup, &options, interrupt, |session| examine(session, setup, arguments))
             .or_else(diagnose_dead_driver)?;
-    apply_policy(&mut diagnosis, setup, arguments);
-    print(setup, arguments, &diagnosis, &interrupt)?;
-    diagnosis.load_failure.map_or(Ok(()), Err)?;
-    recorded?;
-    let threshold =
-        if setup.fail_on == FailOn::Warning { Severity::Warning } else { Severity::Fault };
-    Ok(if diagnosis.report.worst() >= Some(threshold) {
-        FAILURE
-    } else {
-        status_of_clean_check(&interrupt)
-    })
+    apply_policy(&mut watched.gathered, setup, arguments);
+    Ok(watched)
 }
 
 fn identities(setup: &Setup, arguments: &DoctorArguments) -> Identities {
@@ -90,9 +107,6 @@ fn diagnose_dead_driver(error: color_eyre::Report) -> Result<Watched<Diagnosis>>
 }
 
 fn examine(session: &mut Session, setup: &Setup, arguments: &DoctorArguments) -> Result<Diagnosis> {
-    if arguments.active {
-        say(doctor::ACTIVE_NOTICE);
-    }
     session.begin(&setup.loads, setup.allow_busy)?;
     if setup.is_replay() {
         while session.next_frame() {}
@@ -100,7 +114,7 @@ fn examine(session: &mut Session, setup: &Setup, arguments: &DoctorArguments) ->
         watch_and_trace(session, arguments.watch);
     }
     if arguments.active && !session.is_interrupted() {
-        run_job(session, Job::Doctor, setup.allow_busy, |_, _| Ok(()))?;
+        run_job(session, Job::Doctor, setup, |_, _| Ok(()))?;
         // Errors that the test copies provoked show only in a frame taken after them.
         session.resample();
     }
@@ -130,19 +144,24 @@ fn watch_and_trace(session: &mut Session, watch: Duration) {
     }
 }
 
-fn print(
-    setup: &Setup,
-    arguments: &DoctorArguments,
-    diagnosis: &Diagnosis,
-    interrupt: &Interrupt,
-) -> io::Result<()> {
-    let model = diagnosis.model.as_ref();
-    let heading = model.map_or_else(
-        || heading_without_machine(setup.origin.label(), setup.options.redact),
-        Heading::of,
-    );
-    let heading = heading.interrupted(interrupt.is_raised());
-    let (out, identities) = (&mut io::stdout().lock(), identities(setup, arguments));
-    is_read(write_doctor(out, arguments.format, &heading, model, &diagnosis.report, identities))
-        .map(drop)
+impl Diagnosis {
+    pub fn write(
+        &self,
+        out: &mut dyn io::Write,
+        format: Format,
+        setup: &Setup,
+        arguments: &DoctorArguments,
+        interrupt: &Interrupt,
+    ) -> io::Result<()> {
+        let model = self.model.as_ref();
+        let mut heading = model.map_or_else(
+            || heading_without_machine(setup.origin.label(), setup.options.redact),
+            Heading::of,
+        );
+        if model.is_none() && setup.host.is_some() {
+            heading.host_name.clone_from(&setup.host);
+        }
+        let heading = heading.interrupted(interrupt.is_raised());
+        write_doctor(out, format, &heading, model, &self.report, identities(setup, arguments))
+    }
 }

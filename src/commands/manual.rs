@@ -7,6 +7,7 @@ use clap_mangen::Man;
 use color_eyre::Result;
 
 use super::cli::{Cli, SHARED_HEADING};
+use crate::remote::SimulatedCluster;
 use crate::sample::{Experiment, Keyword};
 use crate::sim::builtin_machines;
 
@@ -58,7 +59,7 @@ pub fn list_machines() -> Result<u8> {
     let machines = builtin_machines();
     let lines: String =
         machines.iter().map(|machine| list_line(machine.name, &machine.description)).collect();
-    print(lines.as_bytes())
+    print((lines + &list_line(SimulatedCluster::NAME, SimulatedCluster::DESCRIPTION)).as_bytes())
 }
 
 pub fn list_experiments() -> Result<u8> {

@@ -1,7 +1,10 @@
 //! The command line, and one thin file for each command.
 
+mod agent;
 mod bench;
 mod cli;
+mod cluster;
+mod compare;
 pub mod config;
 mod dashboard;
 mod dispatch;

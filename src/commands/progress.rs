@@ -6,6 +6,7 @@ use color_eyre::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::is_read;
+use super::setup::Setup;
 use crate::bench::Job;
 use crate::model::Model;
 use crate::sample::{Conclusion, Progress};
@@ -15,11 +16,12 @@ use crate::session::Session;
 pub fn run_job(
     session: &mut Session,
     job: Job,
-    allow_busy: bool,
+    setup: &Setup,
     mut print: impl FnMut(&Model, &Conclusion) -> io::Result<()>,
 ) -> Result<()> {
-    session.run(job, allow_busy)?;
-    let bar = progress_bar();
+    session.run(job, setup.allow_busy)?;
+    // A cluster has one bar for all its hosts.
+    let bar = if setup.host.is_some() { ProgressBar::hidden() } else { progress_bar() };
     let (mut written, mut printed) = (Ok(()), session.model.conclusions.len());
     let outcome = session.follow_job(|session, progress| {
         let model = &session.model;
@@ -37,7 +39,7 @@ pub fn run_job(
     Ok(outcome?)
 }
 
-fn progress_bar() -> ProgressBar {
+pub fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix:>11} [{bar:24}] {pos}/{len} {wide_msg}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::no_length().with_style(style.progress_chars("=> "))

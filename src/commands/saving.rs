@@ -9,8 +9,6 @@ use color_eyre::{Result, Section};
 
 use super::error::bad_input;
 use super::output::say;
-use crate::export::{BenchWriter, Format, Heading};
-use crate::model::Model;
 use crate::record::Draft;
 
 /// It is made before measuring, so that a bad path is found early.
@@ -40,20 +38,19 @@ impl ResultsFile {
         Ok(Self { path: path.to_owned(), draft, file })
     }
 
-    pub fn finish(self, heading: &Heading, model: &Model) -> Result<()> {
-        if model.results.iter().all(|result| result.seconds_per_op.is_none()) {
+    /// Without results, an older file of that name stays as it is.
+    pub fn finish(
+        self,
+        has_results: bool,
+        write_json: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        if !has_results {
             say(&format!("nothing was measured, so {} was not written", self.path.display()));
             return Ok(());
         }
-        let context = cannot_save(&self.path);
-        self.write(heading, model).wrap_err(context)
-    }
-
-    fn write(self, heading: &Heading, model: &Model) -> io::Result<()> {
         let mut out = BufWriter::new(self.file);
-        BenchWriter::new(Format::Json).finish(&mut out, heading, model, None)?;
-        out.flush()?;
-        self.draft.keep()
+        let written = write_json(&mut out).and_then(|()| out.flush());
+        written.and_then(|()| self.draft.keep()).wrap_err_with(|| cannot_save(&self.path))
     }
 }
 

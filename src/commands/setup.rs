@@ -8,20 +8,25 @@ use jiff::Timestamp;
 use super::cli::{ColorChoice, FailOn, SharedOptions};
 use super::config::Config;
 use super::error::bad_input;
+use super::output::say;
 use crate::collect::host_name;
 use crate::doctor::{Expectations, IgnoredFindings};
 use crate::driver::real;
 use crate::export::Heading;
+use crate::hosts::ClusterFolder;
 use crate::record::{REDACTED, RecordTarget, Retention};
 use crate::runtime::RealClock;
-use crate::sample::{RecordingTime, Source};
+use crate::sample::{RecordingTime, Source, Text};
 use crate::session::Options;
 use crate::sim::MachineFile;
 use crate::source::{LocalMachine, Origin, Replay, ReplayInput, SimulatedMachine};
 use crate::spec::{LoadSpec, NamedLoad};
 
+#[derive(Clone)]
 pub struct Setup {
-    pub origin: Box<dyn Origin>,
+    pub origin: Arc<dyn Origin>,
+    /// This is set for one host among several, whose messages must say which it is.
+    pub host: Option<Text>,
     pub options: Options,
     /// Where a replay starts.
     pub from: Option<RecordingTime>,
@@ -40,14 +45,20 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(flags: SharedOptions) -> Result<Self> {
-        let config = Config::load(flags.config.as_deref()).map_err(bad_input)?;
         let origin = choose_origin(&flags)?;
-        // The config file's GPUs are this machine's, not a demo's or a recording's.
-        let gpus = config.defaults.gpus.clone().filter(|_| origin.label() == Source::Live);
+        Self::on(origin, flags)
+    }
+
+    pub fn on(origin: Arc<dyn Origin>, flags: SharedOptions) -> Result<Self> {
+        let config = Config::load(flags.config.as_deref()).map_err(bad_input)?;
+        // The config file's GPUs are this machine's, not a demo's, a recording's or a cluster's.
+        let is_this_machine = origin.label() == Source::Live && !flags.names_hosts();
+        let gpus = config.defaults.gpus.clone().filter(|_| is_this_machine);
         let flags = flags.after(SharedOptions { gpus, ..config.defaults.clone() });
         let loads = flags.load.iter().map(|text| config.resolve(text).map_err(bad_input));
         let setup = Self {
             origin,
+            host: None,
             loads: loads.collect::<Result<_>>()?,
             options: session_options(&flags)?,
             from: flags.from.clone(),
@@ -67,6 +78,13 @@ impl Setup {
             setup.require_loads("--load")?;
         }
         Ok(setup)
+    }
+
+    pub fn say(&self, message: &str) {
+        match &self.host {
+            Some(host) => say(&format!("{host}: {message}")),
+            None => say(message),
+        }
     }
 
     pub fn is_replay(&self) -> bool {
@@ -104,15 +122,27 @@ pub fn heading_without_machine(source: Source, redact: bool) -> Heading {
     }
 }
 
-fn choose_origin(flags: &SharedOptions) -> Result<Box<dyn Origin>> {
+fn choose_origin(flags: &SharedOptions) -> Result<Arc<dyn Origin>> {
+    if flags.is_of_a_cluster() {
+        return Err(bad_input(
+            "this command is for one machine; the dashboard, stat, summary, doctor and bench take \
+             several hosts. To replay one host of a cluster, name its folder",
+        ));
+    }
+    if flags.via.is_some() || flags.remote_path.is_some() {
+        return Err(bad_input("--via and --remote-path say how to reach hosts; add --hosts LIST"));
+    }
+    if flags.record.as_deref().is_some_and(ClusterFolder::is_at) {
+        return Err(bad_input("--record names the recording of a cluster; use another folder"));
+    }
     match (&flags.demo, &flags.replay) {
-        (None, None) => Ok(Box::new(LocalMachine::real())),
+        (None, None) => Ok(Arc::new(LocalMachine::real())),
         (Some(machine), None) => {
-            Ok(Box::new(SimulatedMachine(MachineFile::load(machine).map_err(bad_input)?)))
+            Ok(Arc::new(SimulatedMachine(MachineFile::load(machine).map_err(bad_input)?)))
         }
         (None, Some(path)) => {
             refuse_what_a_replay_cannot_do(flags)?;
-            Ok(Box::new(Replay {
+            Ok(Arc::new(Replay {
                 input: ReplayInput::named(path),
                 clock: Arc::new(RealClock::default()),
             }))
@@ -121,7 +151,7 @@ fn choose_origin(flags: &SharedOptions) -> Result<Box<dyn Origin>> {
     }
 }
 
-fn refuse_what_a_replay_cannot_do(flags: &SharedOptions) -> Result<()> {
+pub fn refuse_what_a_replay_cannot_do(flags: &SharedOptions) -> Result<()> {
     if flags.interval.is_some() || flags.pcie_source.is_some() {
         return Err(bad_input(
             "a replay keeps the interval and the PCIe source that it was recorded with",

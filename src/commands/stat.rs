@@ -17,13 +17,17 @@ use crate::session::Session;
 
 /// In how many intervals the loads were judged slow, and in how many normal.
 #[derive(Default)]
-struct VerdictTally {
+pub struct VerdictTally {
     slow: u64,
     normal: u64,
 }
 
 impl VerdictTally {
-    fn add(&mut self, model: &Model) {
+    pub fn is_mostly_slow(&self) -> bool {
+        self.slow > self.normal
+    }
+
+    pub fn add(&mut self, model: &Model) {
         if has_verdict(model, Verdict::Slow) {
             self.slow += 1;
         } else if has_verdict(model, Verdict::Normal) {
@@ -42,9 +46,9 @@ pub fn run(setup: &Setup, count: Option<u64>, mut writer: StatWriter) -> Result<
         print_intervals(session, count.unwrap_or(u64::MAX), &mut writer)
     })?;
     watched.recorded?;
-    let VerdictTally { slow, normal } = watched.gathered;
     // A recording's loads are not this run's, so their verdicts do not fail it.
-    let fails = setup.fail_on == FailOn::Warning && slow > normal && !setup.is_replay();
+    let fails =
+        setup.fail_on == FailOn::Warning && watched.gathered.is_mostly_slow() && !setup.is_replay();
     Ok(if fails { FAILURE } else { SUCCESS })
 }
 

@@ -10,23 +10,46 @@ use super::error::{SUCCESS, bad_input};
 use super::interrupt::watch_signals;
 use super::output::is_read;
 use super::setup::Setup;
-use super::watch::watch;
+use super::watch::{Watched, watch};
 use crate::export::{Summary, write_summary};
 use crate::model::Model;
 use crate::model::summary::Subject;
-use crate::sample::RecordingTime;
+use crate::runtime::Interrupt;
+use crate::sample::{Failure, RecordingTime};
 use crate::session::{Session, Summariser};
 use crate::units::{Moment, short_time};
 
 const USUAL_LIVE_SPAN: Duration = Duration::from_secs(10);
 
+pub struct SummarisedSpan {
+    pub summary: Summary,
+    pub load_failure: Option<Failure>,
+}
+
 pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
+    check(setup, arguments)?;
+    let Watched { gathered, recorded } = summarise(setup, arguments, &watch_signals()?)?;
+    is_read(write_summary(&mut io::stdout().lock(), arguments.format, &gathered.summary))?;
+    gathered.load_failure.map_or(Ok(()), Err)?;
+    recorded?;
+    Ok(SUCCESS)
+}
+
+pub fn check(setup: &Setup, arguments: &SummaryArguments) -> Result<()> {
     if !setup.is_replay() && arguments.to.is_some() {
         return Err(bad_input(
             "--to chooses a part of a recording; add --replay FILE, or use --for",
         ));
     }
-    let watched = watch(setup, &setup.options, &watch_signals()?, |session| {
+    Ok(())
+}
+
+pub fn summarise(
+    setup: &Setup,
+    arguments: &SummaryArguments,
+    interrupt: &Interrupt,
+) -> Result<Watched<SummarisedSpan>> {
+    watch(setup, &setup.options, interrupt, |session| {
         let summariser = if setup.is_replay() {
             follow_recording(session, arguments)?
         } else {
@@ -34,13 +57,8 @@ pub fn run(setup: &Setup, arguments: &SummaryArguments) -> Result<u8> {
         };
         let was_interrupted = session.is_interrupted();
         let summary = Summary { was_interrupted, ..gathered_summary(&summariser, session) };
-        Ok((summary, session.load_failure()))
-    })?;
-    let (summary, load_failure) = watched.gathered;
-    is_read(write_summary(&mut io::stdout().lock(), arguments.format, &summary))?;
-    load_failure.map_or(Ok(()), Err)?;
-    watched.recorded?;
-    Ok(SUCCESS)
+        Ok(SummarisedSpan { summary, load_failure: session.load_failure() })
+    })
 }
 
 /// Starts any loads, and takes the frame that a live span starts from.

@@ -32,7 +32,7 @@ pub fn watch<T>(
     let mut session =
         Session::open_interruptible(setup.origin.as_ref(), &options, interrupt, announce)?;
     let gathered = go_to_start(&mut session, setup).and_then(|()| gather(&mut session));
-    session.notices().iter().for_each(|notice| say(notice));
+    session.notices().iter().for_each(|notice| setup.say(notice));
     match session.close() {
         // Nothing that was gathered from a source which broke down can be trusted.
         Err(error @ SessionError::Source(_)) => Err(error.into()),
@@ -54,7 +54,7 @@ fn go_to_start(session: &mut Session, setup: &Setup) -> Result<()> {
         }
         Some(playhead) if playhead.last_move == MoveOutcome::BeforeTheStart => {
             let start = session.model.machine.time_of(playhead.start);
-            say(&format!("the recording starts only at {start:.0}, which is after --from"));
+            setup.say(&format!("the recording starts only at {start:.0}, which is after --from"));
             Ok(())
         }
         _ => Ok(()),

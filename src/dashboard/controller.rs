@@ -1,8 +1,11 @@
-//! Joins the screens to a session. It knows no terminal, so tests can drive it.
+//! Joins the screens to a session.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use color_eyre::Result;
+
+use super::frontend::{Frontend, TerminalRequest};
 use super::loads::UserLoads;
 use super::output_budget::OutputBudget;
 use super::playback::Pacer;
@@ -13,7 +16,8 @@ use crate::bench::applies;
 use crate::doctor::Report;
 use crate::model::Model;
 use crate::runtime::{Clock, Signal};
-use crate::session::{OverviewBuilder, Session, SessionError};
+use crate::sample::Text;
+use crate::session::{OverviewBuilder, Session};
 use crate::ui::{App, Command, Input, ScreenBuffer, Status, Theme, Tone, View, Work};
 use crate::units::{Bytes, Moment};
 
@@ -21,15 +25,6 @@ use crate::units::{Bytes, Moment};
 const STOP_TIME: Duration = Duration::from_secs(2);
 /// Quitting waits this long for the frame in which the loads have ended, so that a recording has it.
 const LAST_FRAME_TIME: Duration = Duration::from_secs(1);
-
-/// What only the terminal's owner can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TerminalRequest {
-    Quit,
-    Suspend,
-    Redraw,
-    ToggleMouse,
-}
 
 /// All that the screens are drawn from.
 #[derive(Default)]
@@ -94,8 +89,10 @@ pub struct Controller {
     output: OutputBudget,
 }
 
-impl Controller {
-    pub fn new(theme: Theme, settings: Settings, clock: Arc<dyn Clock>, wake: &Signal) -> Self {
+impl Frontend for Controller {
+    type Source = Opened;
+
+    fn new(theme: Theme, settings: Settings, clock: Arc<dyn Clock>, wake: &Signal) -> Self {
         let status = Status {
             read_only: settings.read_only,
             zone: settings.zone.clone(),
@@ -115,12 +112,12 @@ impl Controller {
         }
     }
 
-    pub fn attach(&mut self, Opened { mut session, banner }: Opened) {
+    fn attach(&mut self, Opened { mut session, banner }: Opened) {
         self.displayed.overview = OverviewBuilder::start(&mut session);
         if let Some(recording) = session.seekable() {
             self.pacer = Some(Pacer::start(recording, self.settings.from.take(), self.clock.now()));
             // Nothing is known of a pipe's span until it has been played.
-            if recording.playhead().can_go_back {
+            if recording.playhead().can_go_back && self.displayed.status.cluster_host.is_none() {
                 self.app.open_overview();
             }
         }
@@ -132,17 +129,11 @@ impl Controller {
         self.refresh(true);
     }
 
-    /// The model on screen.
-    pub fn model(&self) -> Option<&Model> {
-        self.displayed.model()
-    }
-
-    pub fn source_has_failed(&self) -> bool {
+    fn has_ended(&self) -> bool {
         self.displayed.session.as_ref().is_some_and(|session| session.source_failure().is_some())
     }
 
-    /// Takes in what has happened, and returns whether the screen should be drawn.
-    pub fn pump(&mut self) -> bool {
+    fn pump(&mut self) -> bool {
         let has_news = self.take_in_news();
         match self.live_interval() {
             Some(interval) => self.output.admits(has_news, self.clock.now(), interval),
@@ -150,14 +141,85 @@ impl Controller {
         }
     }
 
+    fn deadline(&self) -> Option<Moment> {
+        match self.live_interval() {
+            Some(interval) => self.output.deadline(interval),
+            None => self.pacer.as_ref()?.deadline(self.displayed.session.as_ref()?),
+        }
+    }
+
+    fn input(&mut self, input: &Input) -> Option<TerminalRequest> {
+        self.output.make_next_free();
+        let command = self.app.handle(input, self.displayed.view());
+        let model_may_change = matches!(command, Some(Command::TogglePause));
+        let request = command.and_then(|command| self.obey(command));
+        self.refresh(model_may_change);
+        request
+    }
+
+    fn draw(&mut self, buffer: &mut ScreenBuffer) {
+        self.app.draw(self.displayed.view(), buffer);
+    }
+
+    fn count_output(&mut self, written: Bytes) {
+        self.output.spend(written, self.clock.now());
+    }
+
+    fn notify(&mut self, tone: Tone, text: &str) {
+        self.app.notify(tone, text);
+    }
+
+    fn stop_loads(&mut self) {
+        self.obey(Command::StopAll);
+    }
+
+    fn come_to_rest(&mut self) {
+        self.stop_scope();
+        self.stop_loads();
+        if let Some(session) = &self.displayed.session {
+            session.wait_idle(STOP_TIME);
+        }
+    }
+
+    fn close(mut self) -> Result<()> {
+        self.stop_scope();
+        let Some(mut session) = self.displayed.session else { return Ok(()) };
+        if session.control().is_some() {
+            session.stop_all();
+            self.clock.wait_for(&self.wake, self.clock.now() + LAST_FRAME_TIME, || {
+                session.pump();
+                session.model.flows.iter().all(|flow| flow.status.state.is_over()).then_some(())
+            });
+        }
+        let closed = session.close();
+        self.saver.wait_for_end(self.clock.as_ref());
+        Ok(closed?)
+    }
+}
+
+impl Controller {
+    /// Makes this the dashboard of one host of a cluster, from which Esc leads back.
+    pub fn show_as_host(&mut self, address: Text) {
+        self.displayed.status.cluster_host = Some(address);
+    }
+
+    pub fn set_banner(&mut self, banner: Option<String>) {
+        self.displayed.status.banner = banner;
+    }
+
+    /// Whether its source has ended, as that of a host which was lost has.
+    pub fn is_cut_off(&self) -> bool {
+        self.displayed.session.as_ref().is_some_and(Session::is_finished)
+    }
+
+    /// The model on screen.
+    pub fn model(&self) -> Option<&Model> {
+        self.displayed.model()
+    }
+
     /// A replay has none, since its frames come at the speed that the user chooses.
     fn live_interval(&self) -> Option<Duration> {
         self.model().filter(|_| self.pacer.is_none()).map(|model| model.machine.interval)
-    }
-
-    /// The more that drawing writes, the longer the news between two frames waits to be drawn.
-    pub fn count_output(&mut self, written: Bytes) {
-        self.output.spend(written, self.clock.now());
     }
 
     /// Returns whether the screen may have changed.
@@ -189,61 +251,11 @@ impl Controller {
         model_has_moved || has_other_news
     }
 
-    /// When [`Controller::pump`] is next due without anything raising the signal.
-    pub fn deadline(&self) -> Option<Moment> {
-        match self.live_interval() {
-            Some(interval) => self.output.deadline(interval),
-            None => self.pacer.as_ref()?.deadline(self.displayed.session.as_ref()?),
-        }
-    }
-
-    pub fn input(&mut self, input: &Input) -> Option<TerminalRequest> {
-        self.output.make_next_free();
-        let command = self.app.handle(input, self.displayed.view());
-        let model_may_change = matches!(command, Some(Command::TogglePause));
-        let request = command.and_then(|command| self.obey(command));
-        self.refresh(model_may_change);
-        request
-    }
-
-    pub fn draw(&mut self, buffer: &mut ScreenBuffer) {
-        self.app.draw(self.displayed.view(), buffer);
-    }
-
-    pub fn notify(&mut self, tone: Tone, text: &str) {
-        self.app.notify(tone, text);
-    }
-
-    pub fn stop_loads(&mut self) {
-        self.obey(Command::StopAll);
-    }
-
     /// The scope starts again with the next news, if its trace is still on screen then.
-    pub fn stop_scope(&mut self) {
+    fn stop_scope(&mut self) {
         if let Some(session) = &mut self.displayed.session {
             session.hold_scope_on(None);
         }
-    }
-
-    pub fn wait_for_loads(&self) {
-        if let Some(session) = &self.displayed.session {
-            session.wait_idle(STOP_TIME);
-        }
-    }
-
-    pub fn close(mut self) -> Result<(), SessionError> {
-        self.stop_scope();
-        let Some(mut session) = self.displayed.session else { return Ok(()) };
-        if session.control().is_some() {
-            session.stop_all();
-            self.clock.wait_for(&self.wake, self.clock.now() + LAST_FRAME_TIME, || {
-                session.pump();
-                session.model.flows.iter().all(|flow| flow.status.state.is_over()).then_some(())
-            });
-        }
-        let closed = session.close();
-        self.saver.wait_for_end(self.clock.as_ref());
-        closed
     }
 
     fn obey(&mut self, command: Command) -> Option<TerminalRequest> {
@@ -252,6 +264,7 @@ impl Controller {
             Command::Suspend => return Some(TerminalRequest::Suspend),
             Command::Redraw => return Some(TerminalRequest::Redraw),
             Command::ToggleMouse => return Some(TerminalRequest::ToggleMouse),
+            Command::LeaveHost => return Some(TerminalRequest::LeaveHost),
             other => self.apply_to_session(other),
         }
         None
@@ -293,7 +306,8 @@ impl Controller {
                 | Command::Quit
                 | Command::Suspend
                 | Command::Redraw
-                | Command::ToggleMouse,
+                | Command::ToggleMouse
+                | Command::LeaveHost,
                 _,
             ) => {}
         }

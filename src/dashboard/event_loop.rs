@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use color_eyre::Result;
 
-use super::controller::{Controller, TerminalRequest};
-use super::settings::{Opened, Settings};
+use super::frontend::{Frontend, TerminalRequest};
+use super::settings::Settings;
 use crate::driver::real::resident_code::release_resident_code;
 use crate::runtime::{Bug, Clock, Mailbox, RealClock, Signal};
 use crate::terminal::{HeldPanics, Keyboard, Notification, Terminal};
@@ -22,8 +22,8 @@ const QUIET_START: Duration = Duration::from_millis(250);
 const START_IS_OVER: Duration = Duration::from_secs(1);
 
 /// Runs until the user quits or the terminal goes. `open` is called on another thread.
-pub fn run(
-    open: impl FnOnce(Signal) -> Result<Opened> + Send + 'static,
+pub fn run<F: Frontend>(
+    open: impl FnOnce(Signal) -> Result<F::Source> + Send + 'static,
     settings: Settings,
 ) -> Result<()> {
     let clock: Arc<dyn Clock> = Arc::new(RealClock::default());
@@ -33,7 +33,7 @@ pub fn run(
     let panics = HeldPanics::catch(&wake);
     let opened = open_in_background(clock.as_ref(), open, &wake);
     let theme = Theme::here(settings.color, settings.ascii);
-    let controller = Controller::new(theme, settings, Arc::clone(&clock), &wake);
+    let controller = F::new(theme, settings, Arc::clone(&clock), &wake);
 
     let mut dashboard = Dashboard { clock, controller, terminal, notifications, opened, panics };
     let outcome = Bug::catch(|| dashboard.serve()).unwrap_or_else(|bug| Err(bug.into()));
@@ -41,11 +41,11 @@ pub fn run(
     outcome.and(closed)
 }
 
-fn open_in_background(
+pub(super) fn open_in_background<T: Send + 'static>(
     clock: &dyn Clock,
-    open: impl FnOnce(Signal) -> Result<Opened> + Send + 'static,
+    open: impl FnOnce(Signal) -> Result<T> + Send + 'static,
     wake: &Signal,
-) -> Mailbox<Result<Opened>> {
+) -> Mailbox<Result<T>> {
     let opened = Mailbox::new(wake.clone());
     let (reply, wake) = (opened.clone(), wake.clone());
     let work = Box::new(move || {
@@ -57,23 +57,23 @@ fn open_in_background(
     opened
 }
 
-struct Dashboard {
+struct Dashboard<F: Frontend> {
     clock: Arc<dyn Clock>,
-    controller: Controller,
+    controller: F,
     terminal: Terminal,
     notifications: Mailbox<Notification>,
-    opened: Mailbox<Result<Opened>>,
+    opened: Mailbox<Result<F::Source>>,
     panics: HeldPanics,
 }
 
-impl Dashboard {
+impl<F: Frontend> Dashboard<F> {
     fn serve(&mut self) -> Result<()> {
         let wake = self.notifications.signal().clone();
         let mut quiet_until = Some(self.clock.now() + QUIET_START);
         let mut starting_until: Option<Moment> = None;
         let mut needs_drawing = true;
         // Figures that no longer change must not stay on screen. Closing gives the reason.
-        while !self.controller.source_has_failed() {
+        while !self.controller.has_ended() {
             let wakes_seen = wake.count();
             if let Some(opened) = self.opened.take() {
                 self.controller.attach(opened?);
@@ -96,7 +96,9 @@ impl Dashboard {
                 release_resident_code();
             }
             let deadline = quiet_until.or(self.controller.deadline()).unwrap_or(Moment::NEVER);
-            self.clock.wait(&wake, wakes_seen, deadline);
+            if !self.controller.has_ended() {
+                self.clock.wait(&wake, wakes_seen, deadline);
+            }
         }
         Ok(())
     }
@@ -128,15 +130,13 @@ impl Dashboard {
             Some(TerminalRequest::Redraw) => self.terminal.forget(),
             Some(TerminalRequest::Suspend) => self.suspend()?,
             Some(TerminalRequest::ToggleMouse) => self.toggle_mouse(),
-            None => {}
+            Some(TerminalRequest::LeaveHost) | None => {}
         }
         Ok(ControlFlow::Continue(()))
     }
 
     fn suspend(&mut self) -> Result<()> {
-        self.controller.stop_scope();
-        self.controller.stop_loads();
-        self.controller.wait_for_loads();
+        self.controller.come_to_rest();
         if !self.terminal.suspend()? {
             let text = "The loads are stopped. There is no shell here to suspend to.";
             self.controller.notify(Tone::Plain, text);
@@ -157,6 +157,6 @@ impl Dashboard {
         let is_restored = self.terminal.leave();
         let closed = self.controller.close();
         self.panics.release(is_restored);
-        Ok(closed?)
+        closed
     }
 }

@@ -2,13 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::field::{Field, object};
+use serde_json::Value;
+
+use super::cluster::HostSection;
+use super::field::{Field, NamedField, object};
 use super::format::Format;
 use super::heading::Heading;
 use super::page::Page;
 use super::{baseline_text, bench_text, csv, gpu, result};
 use crate::bench::baseline::{BaselineComparison, Change};
 use crate::bench::{SiblingComparison, SiblingShortfall};
+use crate::cluster::HostProfile;
 use crate::model::Model;
 use crate::sample::{Conclusion, ExperimentName};
 use crate::units::Rate;
@@ -140,6 +144,32 @@ impl BenchWriter {
     }
 }
 
+/// One host's rows of the CSV of several. A host without results has a row that says why.
+pub fn write_bench_rows_of_host(
+    out: &mut dyn Write,
+    with_header: bool,
+    heading: &Heading,
+    host: &HostSection,
+) -> io::Result<()> {
+    let start =
+        Field::document(heading.source, heading.simulated).and(object! { "host": host.standing() });
+    let results = host.document.iter().filter_map(|report| report["results"].as_array()).flatten();
+    let mut rows: Vec<Field> =
+        results.map(|result| start.clone().and(columns_of(result))).collect();
+    if rows.is_empty() {
+        rows.push(start.padded_for(CSV_COLUMNS));
+    }
+    csv::write(out, &[CSV_COLUMNS, csv::HOST_COLUMNS].concat(), with_header, rows.into_iter())
+}
+
+/// Turns a result's JSON back into the fields that the columns are paths into.
+fn columns_of(result: &Value) -> Field {
+    let keys = CSV_COLUMNS.iter().filter_map(|path| path.split('.').next());
+    let known = keys
+        .filter_map(|key| Some(NamedField { key, value: Field::Known(result.get(key)?.clone()) }));
+    Field::Object(known.collect())
+}
+
 fn whole_experiments(page: &mut Page, model: &Model, experiments: &[&ExperimentName]) {
     for name in experiments.iter().copied() {
         bench_text::experiment(page, model, name, model.conclusion_of(name.clone()));
@@ -176,6 +206,7 @@ fn document(model: &Model, comparison: Option<&BaselineComparison>) -> Field {
             "dropped": comparison.drops().count(),
             "unmatched": comparison.unmatched.len(),
         }),
+        "profile": &HostProfile::of(model),
     }
 }
 

@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use super::field::{Field, write_all};
 
+/// With several hosts, these follow the usual columns.
+pub const HOST_COLUMNS: &[&str] = &["host.address", "host.status", "host.error"];
+
 /// Defuses whatever a spreadsheet would run, also where its locale splits cells at semicolons.
 fn inert(text: &str) -> String {
     text.split_inclusive(';').map(quoted_if_formula).collect()
@@ -22,12 +25,29 @@ fn quoted_if_formula(cell: &str) -> String {
 /// means that the value is unknown.
 fn cell(field: Option<&Field>) -> String {
     match field {
-        Some(Field::Known(Value::String(text))) => inert(text),
-        Some(Field::Known(other)) => other.to_string(),
+        Some(Field::Known(value)) => cell_of_value(value),
         Some(Field::List(items)) if items.is_empty() => "none".to_owned(),
         Some(Field::List(items)) => items.iter().map(Some).map(cell).collect::<Vec<_>>().join(" "),
         _ => String::new(),
     }
+}
+
+fn cell_of_value(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => inert(text),
+        other => other.to_string(),
+    }
+}
+
+/// A path may go on inside a field that is JSON already.
+fn cell_at(row: &Field, path: &str) -> String {
+    if let Some((key, rest)) = path.split_once('.')
+        && let Some(Field::Known(value)) = row.at(key)
+    {
+        return cell_of_value(rest.split('.').fold(value, |value, key| &value[key]));
+    }
+    cell(row.at(path))
 }
 
 /// A column is named by its path, with `_` for `.`.
@@ -43,7 +63,7 @@ pub fn write(
         table.write_record(columns.iter().map(|path| path.replace('.', "_")))?;
     }
     for row in rows {
-        table.write_record(columns.iter().map(|path| cell(row.at(path))))?;
+        table.write_record(columns.iter().map(|path| cell_at(&row, path)))?;
     }
     write_all(out, table.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }

@@ -8,6 +8,7 @@ use super::heading::Heading;
 use super::page::Page;
 use super::ticket::{self, Identities};
 use super::{doctor_line, doctor_text, gpu, result};
+use crate::cluster::HostProfile;
 use crate::doctor::{Finding, Report};
 use crate::model::Model;
 
@@ -49,6 +50,7 @@ fn fields(model: Option<&Model>, report: &Report, identities: Identities) -> Fie
         })),
         "results": Field::list(results.map(|one| result::fields(one))),
         "ignored": Field::list(report.ignored.iter().map(|one| finding(model, one))),
+        "profile": model.map(HostProfile::of).as_ref(),
         "gpus": identified.map(|model| {
             Field::list(model.gpus.iter().map(|one| gpu::identity_for_a_vendor(model, one)))
         }),

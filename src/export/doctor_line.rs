@@ -19,10 +19,15 @@ pub fn line(heading: &Heading, report: &Report) -> String {
         None if heading.was_interrupted => "INTERRUPTED: not everything was checked.".to_owned(),
         None => all_clear(report),
     };
+    with_origin(&outcome, heading, !alarms.is_empty())
+}
+
+/// An outcome without alarms says by itself that it was interrupted.
+pub fn with_origin(outcome: &str, heading: &Heading, has_alarms: bool) -> String {
     let marks = [
         (heading.simulated, "SIMULATED"),
         (heading.source == Source::Replay, "replayed"),
-        (heading.was_interrupted && !alarms.is_empty(), "interrupted"),
+        (heading.was_interrupted && has_alarms, "interrupted"),
     ];
     let mut origin: Vec<String> =
         marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark.into()).collect();

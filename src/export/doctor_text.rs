@@ -16,9 +16,14 @@ pub fn report(page: &mut Page, model: Option<&Model>, report: &Report) {
 }
 
 pub fn count_by_severity(report: &Report) -> String {
+    count_severities(report.findings.iter().map(|finding| finding.severity))
+}
+
+pub fn count_severities(severities: impl Iterator<Item = Severity>) -> String {
+    let severities: Vec<Severity> = severities.collect();
     let mut counts = Vec::new();
     for severity in Severity::ALL.iter().rev() {
-        let count = report.findings.iter().filter(|finding| finding.severity == *severity).count();
+        let count = severities.iter().filter(|one| *one == severity).count();
         if count > 0 {
             counts.push(counted(count, severity.word()));
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+use crate::cluster::HostProfile;
 use crate::sample::{BusId, GpuId, Keyword, Missing, NodeId, Place, Reading, Source, Text};
 use crate::units::{Bytes, Megahertz, Milliwatts, Rate, whole};
 
@@ -61,6 +62,18 @@ impl Field {
     pub fn and(mut self, more: Self) -> Self {
         if let (Self::Object(fields), Self::Object(more)) = (&mut self, more) {
             fields.extend(more);
+        }
+        self
+    }
+
+    /// This object, with nothing under each of those paths that it lacks.
+    pub fn padded_for(mut self, paths: &[&'static str]) -> Self {
+        if let Self::Object(fields) = &mut self {
+            for key in paths.iter().filter_map(|path| path.split('.').next()) {
+                if fields.iter().all(|field| field.key != key) {
+                    fields.push(NamedField { key, value: Self::None });
+                }
+            }
         }
         self
     }
@@ -182,6 +195,12 @@ known! {
     NodeId: |id: NodeId| id.0,
     Duration: |time: Duration| time.as_secs_f64(),
     Timestamp: |time: Timestamp| format!("{time:.3}"),
+}
+
+impl From<&HostProfile> for Field {
+    fn from(profile: &HostProfile) -> Self {
+        serde_json::to_value(profile).map_or(Self::Unknown(Missing::Failed), Self::Known)
+    }
 }
 
 impl From<f64> for Field {

@@ -8,6 +8,7 @@ mod baseline_text;
 mod bench;
 mod bench_columns;
 mod bench_text;
+mod cluster;
 mod csv;
 mod doctor;
 mod doctor_line;
@@ -37,7 +38,8 @@ mod ticket_figures;
 mod topo;
 mod topo_text;
 
-pub use bench::BenchWriter;
+pub use bench::{BenchWriter, write_bench_rows_of_host};
+pub use cluster::{ClusterDocument, ClusterStatWriter, HostSection, HostStatus, write_cluster};
 pub use doctor::write_doctor;
 pub use format::Format;
 pub use heading::Heading;

@@ -105,6 +105,22 @@ pub enum StatRows {
     Ports,
 }
 
+impl StatRows {
+    pub(super) fn columns(self) -> &'static [&'static str] {
+        match self {
+            Self::Gpus => CSV_COLUMNS,
+            Self::Ports => PORT_CSV_COLUMNS,
+        }
+    }
+
+    pub(super) fn of(self, model: &Model) -> Vec<Field> {
+        match self {
+            Self::Gpus => csv_rows(model).collect(),
+            Self::Ports => port_rows(model).collect(),
+        }
+    }
+}
+
 pub struct StatWriter {
     format: Format,
     rows: StatRows,
@@ -125,11 +141,10 @@ impl StatWriter {
                 write_all(out, self.table.interval_of_ports(model))
             }
             Format::Table => write_all(out, self.table.interval(model)),
-            Format::Json => document(model).write_line(out),
-            Format::Csv if self.rows == StatRows::Ports => {
-                csv::write(out, PORT_CSV_COLUMNS, is_first, port_rows(model))
+            Format::Json => document(model, object! {}).write_line(out),
+            Format::Csv => {
+                csv::write(out, self.rows.columns(), is_first, self.rows.of(model).into_iter())
             }
-            Format::Csv => csv::write(out, CSV_COLUMNS, is_first, csv_rows(model)),
             Format::Markdown | Format::Line => Err(self.format.refused_by("stat")),
         }
     }
@@ -161,7 +176,8 @@ fn port_rows(model: &Model) -> impl Iterator<Item = Field> {
     model.ports.iter().map(move |one| shared.clone().and(port::whole(one)))
 }
 
-fn document(model: &Model) -> Field {
+/// `more_of_host` is added to the `host` object.
+pub(super) fn document(model: &Model, more_of_host: Field) -> Field {
     let host = &model.machine.host;
     let nodes = model.frame.nodes.iter().map(|node| {
         object! { "node": node.node, "total_bytes": node.total, "free_bytes": node.free }
@@ -173,7 +189,7 @@ fn document(model: &Model) -> Field {
             "driver_version": host.driver_version.as_ref(),
             "nodes": Field::list(nodes),
             "confidential": host.confidential,
-        },
+        }.and(more_of_host),
         "gpus": Field::list(model.gpus.iter().map(|one| gpu::whole(model, one))),
         "loads": Field::list(loads),
         "network": port::list(model, &model.ports, port::whole),

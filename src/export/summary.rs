@@ -9,6 +9,7 @@ use super::page::Page;
 use super::summary_content::{CommandOutcome, Summary};
 use super::summary_sentence::closing_sentence;
 use super::{doctor, gpu, port, summary_text};
+use crate::cluster::HostProfile;
 use crate::model::Gpu;
 use crate::model::job::Bound;
 use crate::model::summary::{GpuSummary, PortSummary, SlowdownTotal, TimeSpent, WireTotal};
@@ -72,6 +73,7 @@ fn fields(summary: &Summary) -> Field {
         "others_gpus": Field::list(span.others_gpus.iter().copied()),
         "unused_gpus": Field::list(span.unused_gpus.iter().copied()),
         "network": port::list(model, &span.ports, port_fields),
+        "profile": &HostProfile::of_span(model, span),
     })
 }
 

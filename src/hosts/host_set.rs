@@ -64,11 +64,6 @@ pub trait HostSet: Send {
 
     fn play(&self, _step: HostsMove) {}
 
-    /// Whether the job that was being watched is over.
-    fn has_job_ended(&self) -> bool {
-        false
-    }
-
     /// Ends the connections, and waits briefly for the recordings.
     fn close(&self) -> Result<(), IncompleteRecording> {
         Ok(())

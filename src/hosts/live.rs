@@ -57,7 +57,6 @@ struct SharedHosts {
     /// This is raised at the closing, and as each host's thread ends.
     closing: Signal,
     is_closing: AtomicBool,
-    has_job_ended: AtomicBool,
     hosts_attended: AtomicUsize,
 }
 
@@ -67,6 +66,7 @@ impl SharedHosts {
         let (mut schedule, mut was_ever_connected) = (self.connector.retry_schedule(), false);
         let record = self.roster.record_target(host);
         let assignment = Assignment {
+            interval: self.interval,
             eager: true,
             sends_briefs: true,
             is_recorded: record.is_some(),
@@ -81,14 +81,8 @@ impl SharedHosts {
             if !was_ever_connected {
                 self.ask_for_loads(&link);
             }
-            let (interval, record) = (self.interval, record.clone());
-            self.connector.attend(&Errand {
-                host: &host.address,
-                link: &link,
-                assignment,
-                interval,
-                record,
-            });
+            let record = record.clone();
+            self.connector.attend(&Errand { host: &host.address, link: &link, assignment, record });
             was_ever_connected |= link.machine().is_some();
             let retry_at =
                 schedule.after_attempt(link.connected_for()).map(|wait| self.clock.now() + wait);
@@ -123,7 +117,6 @@ impl SharedHosts {
         }
         let has_job_ended = self.roster.has_job_ended();
         if has_job_ended {
-            self.has_job_ended.store(true, Ordering::SeqCst);
             self.wake.raise();
         }
         !has_job_ended
@@ -198,7 +191,6 @@ impl LiveHosts {
             wake,
             closing: Signal::default(),
             is_closing: AtomicBool::default(),
-            has_job_ended: AtomicBool::default(),
             hosts_attended: AtomicUsize::default(),
         });
         for position in 0..shared.slots.len() {
@@ -257,10 +249,6 @@ impl HostSet for LiveHosts {
         for link in self.0.links() {
             link.control(ControlRequest::StopAll);
         }
-    }
-
-    fn has_job_ended(&self) -> bool {
-        self.0.has_job_ended.load(Ordering::SeqCst)
     }
 
     fn close(&self) -> Result<(), IncompleteRecording> {

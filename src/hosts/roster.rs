@@ -89,6 +89,11 @@ impl Roster {
         self.job.as_ref().is_some_and(|job| job.has_ended())
     }
 
+    /// This never waits.
+    pub fn is_job_known_to_have_ended(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.is_known_to_have_ended())
+    }
+
     /// What the user is told when the job that was being watched is over.
     pub fn end_of_job(&self) -> String {
         let job = self.job.as_ref().filter(|_| !self.is_redacted);

@@ -46,7 +46,6 @@ pub struct Errand<'a> {
     pub host: &'a HostName,
     pub link: &'a Link,
     pub assignment: Assignment,
-    pub interval: Duration,
     /// The connection itself stores the records here.
     pub record: Option<RecordTarget>,
 }
@@ -70,7 +69,7 @@ impl Connector {
 
     /// Connects, and serves the link on this thread until the connection is over.
     pub fn attend(&self, errand: &Errand<'_>) {
-        let mut intake = RecordIntake::new(errand.interval, errand.record.clone());
+        let mut intake = RecordIntake::new(errand.assignment.interval, errand.record.clone());
         let ending = Bug::catch(|| self.connect(errand, &mut intake)).unwrap_or_else(|bug| {
             let remedy = "Please report this, with the file that --log writes.";
             LinkEnding::Host(HostTrouble::new(HostTroubleKind::Garbled, bug.to_string(), remedy))

@@ -130,11 +130,7 @@ pub fn blames_the_path(trouble: &HostTrouble) -> bool {
 }
 
 pub fn refusal(complaint: &str) -> HostTrouble {
-    HostTrouble::new(
-        HostTroubleKind::Refused,
-        complaint,
-        "Run the same command on that host to see more.",
-    )
+    HostTrouble::new(HostTroubleKind::Refused, complaint, HostTrouble::TRY_IT_THERE)
 }
 
 pub fn cannot_start(program: &str, error: &std::io::Error) -> HostTrouble {

@@ -66,6 +66,7 @@ struct LinkState {
     subscriptions_answered: u64,
     recording_trouble: Option<Text>,
     ending: Option<LinkEnding>,
+    was_end_delivered: bool,
 }
 
 #[derive(Default)]
@@ -133,6 +134,13 @@ impl Link {
 
     pub fn ending(&self) -> Option<LinkEnding> {
         self.state.lock().ending.clone()
+    }
+
+    /// This is the ending of a link that a subscriber was still reading, or that never came about.
+    /// One that was closed from here has none.
+    pub fn loss(&self) -> Option<LinkEnding> {
+        let state = self.state.lock();
+        state.ending.clone().filter(|_| state.was_end_delivered || state.subscriptions_made == 0)
     }
 
     /// This is the latest state, which a subscriber may not have come to yet.
@@ -217,7 +225,10 @@ impl Link {
         let mut state = self.state.lock();
         let subscriber = state.subscriber.as_mut().filter(|one| one.number == number);
         match subscriber.and_then(|subscriber| subscriber.waiting.pop_front()) {
-            None => state.ending.clone().map_or(Ok(None), Err),
+            None => {
+                state.was_end_delivered = state.ending.is_some();
+                state.ending.clone().map_or(Ok(None), Err)
+            }
             incoming => Ok(incoming),
         }
     }

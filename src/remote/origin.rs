@@ -70,17 +70,12 @@ impl Origin for RemoteHost {
         let link = Link::new(Signal::default());
         *self.latest.lock() = Some(Arc::clone(&link));
         let SourceOptions { interval, eager, thorough, identify, .. } = *options;
-        let assignment = Assignment { eager, thorough, identify, ..Assignment::default() };
+        let assignment =
+            Assignment { interval, eager, thorough, identify, ..Assignment::default() };
         let (connector, host, served) =
             (Arc::clone(&self.connector), self.host.clone(), Arc::clone(&link));
         let attend = move || {
-            connector.attend(&Errand {
-                host: &host,
-                link: &served,
-                assignment,
-                interval,
-                record: None,
-            });
+            connector.attend(&Errand { host: &host, link: &served, assignment, record: None });
         };
         link.clock.spawn("host", Box::new(attend)).map_err(SourceError::Thread)?;
         subscribe(&link, LinkTenure::Owned, wake)

@@ -14,7 +14,7 @@ use crate::sample::{
     DriverTrouble, Failure, FlowStatus, LoadId, NodeUse, Progress, ScopeRequest, Text,
 };
 use crate::spec::LoadSpec;
-use crate::units::Moment;
+use crate::units::{Moment, nanos};
 
 /// This rises with any change to the messages below, or to the words that they may hold. Records
 /// need no rise, since they are read as tolerantly as a recording's.
@@ -42,7 +42,9 @@ pub struct Greeting {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Assignment {
-    /// These three are as in a session's options.
+    /// These four are as in a session's options.
+    #[serde(with = "nanos")]
+    pub interval: Duration,
     pub eager: bool,
     pub thorough: bool,
     pub identify: bool,

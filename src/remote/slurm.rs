@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -17,8 +18,8 @@ const INHERITED_SETTINGS: [&str; 4] = ["SLURM_", "SRUN_", "SQUEUE_", "CUDA_VISIB
 const NEEDED_SETTINGS: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
 /// Before this release, a step cannot share the GPUs of another.
 const FIRST_WITH_OVERLAP: [u32; 2] = [22, 5];
-/// Hundreds of hosts are lost at once when a job ends, and one answer serves them all.
-const ANSWER_HOLDS_FOR: Duration = Duration::from_millis(500);
+/// The controller serves a whole cluster, so it is asked no more often than this.
+const LEAST_SPACING: Duration = Duration::from_secs(1);
 /// In these states a job has not ended, although its processes may be stopped.
 const LIVE_STATES: [&str; 5] = ["RUNNING", "SUSPENDED", "STOPPED", "RESIZING", "SIGNALING"];
 
@@ -104,17 +105,13 @@ fn allocations_of(id: &JobId) -> Result<Vec<Allocation>, SlurmError> {
     Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(Allocation::read).collect())
 }
 
-#[derive(Clone, Copy)]
-struct LastAnswer {
-    at: Instant,
-    has_ended: bool,
-}
-
 pub struct SlurmJob {
     pub id: JobId,
     pub nodes: Vec<HostName>,
     allocation_on: BTreeMap<HostName, JobId>,
-    last_answer: Mutex<LastAnswer>,
+    /// This is held while Slurm is asked.
+    last_asked: Mutex<Instant>,
+    has_ended: AtomicBool,
 }
 
 impl SlurmJob {
@@ -135,19 +132,27 @@ impl SlurmJob {
                 allocation_on.entry(node).or_insert_with(|| one.id.clone());
             }
         }
-        let last_answer = Mutex::new(LastAnswer { at: Instant::now(), has_ended: false });
-        Ok(Self { id, nodes, allocation_on, last_answer })
+        let (last_asked, has_ended) = (Mutex::new(Instant::now()), AtomicBool::new(false));
+        Ok(Self { id, nodes, allocation_on, last_asked, has_ended })
     }
 
     /// Asks Slurm, and waits for it. A controller that does not answer has not ended the job.
     pub fn has_ended(&self) -> bool {
-        let mut last = self.last_answer.lock();
-        if !last.has_ended && last.at.elapsed() >= ANSWER_HOLDS_FOR {
-            let has_ended =
+        let asked = Instant::now();
+        let mut last_asked = self.last_asked.lock();
+        // Hundreds of hosts are lost at once when a job ends, and one answer serves them all.
+        if !self.is_known_to_have_ended() && *last_asked < asked {
+            std::thread::sleep(LEAST_SPACING.saturating_sub(last_asked.elapsed()));
+            *last_asked = Instant::now();
+            let is_over =
                 allocations_of(&self.id).is_ok_and(|all| !all.iter().any(Allocation::is_live));
-            *last = LastAnswer { at: Instant::now(), has_ended };
+            self.has_ended.store(is_over, Ordering::SeqCst);
         }
-        last.has_ended
+        self.is_known_to_have_ended()
+    }
+
+    pub fn is_known_to_have_ended(&self) -> bool {
+        self.has_ended.load(Ordering::SeqCst)
     }
 
     /// Whether `srun` can start a step beside the job's own. If not, ssh has to do.

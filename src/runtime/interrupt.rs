@@ -27,6 +27,11 @@ impl Interrupt {
         self.exit_status.get().copied()
     }
 
+    /// Blocks in real time until it is raised, without being woken by anything else.
+    pub fn wait(&self) -> u8 {
+        *self.exit_status.wait()
+    }
+
     pub fn is_raised(&self) -> bool {
         self.exit_status().is_some()
     }

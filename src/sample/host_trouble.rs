@@ -21,6 +21,8 @@ keywords! {
         /// The connection worked, and then ended.
         Lost = "lost",
         NotRecorded = "unrecorded",
+        /// A saved report on it covers less than was asked for.
+        Incomplete = "incomplete",
     }
 }
 
@@ -33,6 +35,9 @@ pub struct HostTrouble {
 }
 
 impl HostTrouble {
+    /// This is the remedy where nothing better is known.
+    pub const TRY_IT_THERE: &str = "Run the same command on that host alone to see more.";
+
     pub fn new(kind: HostTroubleKind, cause: impl Into<Text>, remedy: impl Into<Text>) -> Self {
         Self { kind, cause: cause.into(), remedy: remedy.into() }
     }

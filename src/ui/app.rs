@@ -1,7 +1,5 @@
 //! The dashboard as its event loop sees it.
 
-use ratatui::layout::Position;
-
 use super::command::{Command, Input, Key};
 use super::keymap::{self, Action, Scope};
 use super::screen_buffer::ScreenBuffer;
@@ -12,7 +10,7 @@ use super::tab::Tab;
 use super::theme::Theme;
 use super::update::Update;
 use super::view::View;
-use super::widgets::{Canvas, ClickTarget};
+use super::widgets::{Canvas, ClickTarget, action_at};
 use super::{marks, screens};
 use crate::model::facts::starved_gpus;
 use crate::model::{Gpu, Model};
@@ -54,16 +52,11 @@ impl App {
         match *input {
             Input::Key(key) => keymap::action_for(key, scopes),
             Input::Paste(_) => None,
-            Input::Click { column, row } => self.action_at(Position::new(column, row)),
+            Input::Click { column, row } => action_at(&self.click_targets, column, row),
             // In the comparison the wheel would change the pair of GPUs, and so start copies.
             Input::Wheel { .. } if scopes[0] == Scope::Versus => None,
             Input::Wheel { down } => Some(Action::Vertical(if down { 1 } else { -1 })),
         }
-    }
-
-    fn action_at(&self, position: Position) -> Option<Action> {
-        let topmost = self.click_targets.iter().rfind(|target| target.area.contains(position))?;
-        Some(topmost.action)
     }
 
     /// The actions that are handled here need no view, so they work while the driver starts.
@@ -72,6 +65,7 @@ impl App {
             Action::Quit => Some(Command::Quit),
             Action::Suspend => Some(Command::Suspend),
             Action::Redraw => Some(Command::Redraw),
+            Action::LeaveHost => Some(Command::LeaveHost),
             Action::ToggleMouse => Some(Command::ToggleMouse),
             Action::ToggleGlyphs => {
                 self.theme.glyphs = self.theme.glyphs.toggled();

@@ -73,6 +73,8 @@ pub enum Command {
     Suspend,
     Redraw,
     ToggleMouse,
+    /// Goes back from one host to the overview of its cluster.
+    LeaveHost,
     TogglePause,
     SaveRecent,
     Start(Work),

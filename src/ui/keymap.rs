@@ -21,6 +21,11 @@ pub enum Scope {
     Filter,
     Question,
     Sheet,
+    /// One host of a cluster is open, and there is nothing else to go back from.
+    Host,
+    Cluster,
+    LiveCluster,
+    ClusterReplay,
 }
 
 impl Scope {
@@ -33,7 +38,8 @@ impl Scope {
         match self {
             Self::Always | Self::Screens => "Everywhere",
             Self::Loads => "Loads",
-            Self::Replay => "Replay",
+            Self::Replay | Self::ClusterReplay => "Replay",
+            Self::Host | Self::Cluster | Self::LiveCluster => "The cluster",
             Self::Tab(tab) => tab.name(),
             Self::Versus => "NVLink against PCIe",
             Self::Overview => "Overview",
@@ -98,6 +104,10 @@ pub enum Action {
     ToggleOverview,
     NextOverviewQuantity,
     Notices,
+    LeaveHost,
+    ToggleHeatMap,
+    NextAlarm,
+    AllFindings,
     /// Moves to this share of a recording.
     Jump(f64),
     // The remaining actions come only from clicks.
@@ -189,6 +199,42 @@ const KEYMAP: &[Binding] = keymap! {
             Char('?') => Action::Help,
             Key::F1 => Action::Help;
         "q", "quit", "stop the loads and quit": Char('q') => Action::Quit;
+    }
+    Scope::Host => {
+        "Esc", "hosts", "stop what was started here, and go back to all the hosts": Key::Esc => Action::LeaveHost;
+    }
+    Scope::Cluster => {
+        "Enter", "open", "the selected host's own dashboard; Esc comes back": Key::Enter => Action::Accept;
+        "↑↓ j k", "", "select a host":
+            Key::Up => Action::Vertical(-1), Key::Down => Action::Vertical(1),
+            Char('k') => Action::Vertical(-1), Char('j') => Action::Vertical(1),
+            Key::Home => Action::Vertical(isize::MIN), Key::End => Action::Vertical(isize::MAX),
+            Key::PageUp => Action::Page(-1), Key::PageDown => Action::Page(1);
+        "←→", "", "select the host before or after": Key::Left => Action::Horizontal(-1), Key::Right => Action::Horizontal(1);
+        "n", "", "select the next host that has a warning or a fault": Char('n') => Action::NextAlarm;
+        "f", "findings", "every finding, with its evidence and next step": Char('f') => Action::AllFindings;
+        "Tab", "cells", "what the GPUs' cells show: kernels, NVLink, PCIe, memory or clock":
+            Key::Tab => Action::NextTab(1), Key::BackTab => Action::NextTab(-1);
+        "s", "sort", "sort by the next column": Char('s') => Action::NextSort;
+        "r", "", "reverse the order": Char('r') => Action::ReverseOrder;
+        "/", "filter", "filter by host, state, GPU or finding": Char('/') => Action::Filter;
+        "Esc", "", "clear the filter": Key::Esc => Action::Back;
+        "h", "heat map", "a heat map in place of the table, or back": Char('h') => Action::ToggleHeatMap;
+        "+ -", "", "a shorter or longer time span in the charts":
+            Char('+') => Action::Zoom(-1), Char('=') => Action::Zoom(-1), Char('-') => Action::Zoom(1);
+        "m", "", "mouse off, to select text, or on": Char('m') => Action::ToggleMouse;
+        "?", "help", "this help": Char('?') => Action::Help, Key::F1 => Action::Help;
+        "q", "quit", "stop the loads and the agents, and quit": Char('q') => Action::Quit;
+    }
+    Scope::LiveCluster => {
+        "x", "", "stop the loads on every host": Char('x') => Action::StopAll;
+    }
+    Scope::ClusterReplay => {
+        "space", "pause", "pause or play": Char(' ') => Action::Pause;
+        "< >", "seek", "10 seconds back or on": Char('<') => Action::Seek(-10), Char('>') => Action::Seek(10);
+        "{ }", "", "10 minutes back or on": Char('{') => Action::Seek(-600), Char('}') => Action::Seek(600);
+        "0", "", "back to the start": Char('0') => Action::Jump(0.0);
+        "[ ]", "speed", "slower or faster": Char('[') => Action::Speed(-1), Char(']') => Action::Speed(1);
     }
     Scope::Always => {
         "Ctrl-C", "", "stop the loads and quit": Ctrl('c') => Action::Quit;

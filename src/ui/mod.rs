@@ -2,6 +2,7 @@
 //! it calls no driver and touches no terminal.
 
 mod app;
+mod cluster;
 mod command;
 mod environment;
 mod keymap;
@@ -19,6 +20,7 @@ mod widgets;
 mod words;
 
 pub use app::App;
+pub use cluster::{ClusterApp, ClusterCommand, ClusterReplay, ClusterStatus, ClusterView};
 pub use command::{Command, Input, Key, Playback, Work};
 pub use local_zone::LocalZone;
 pub use screen_buffer::{CellColor, CellStyle, ColorSpace, ScreenBuffer, ScreenCell};

@@ -4,7 +4,7 @@ use super::local_zone::LocalZone;
 use crate::bench::NotApplicable;
 use crate::doctor::Report;
 use crate::model::{Model, Overview};
-use crate::sample::{Experiment, Machine, NodeUse, Progress};
+use crate::sample::{Experiment, Machine, NodeUse, Progress, Text};
 use crate::spec::NamedLoad;
 use crate::units::Moment;
 
@@ -25,7 +25,9 @@ pub struct Status {
     pub paused: bool,
     pub read_only: bool,
     pub zone: LocalZone,
-    /// Why the demo is shown in place of this machine.
+    /// This is set while the dashboard shows one host of a cluster.
+    pub cluster_host: Option<Text>,
+    /// Why the demo is shown in place of this machine, or why a host's figures are old.
     pub banner: Option<String>,
     /// This says that the recording has stopped or is paused, and why.
     pub recording_banner: Option<String>,

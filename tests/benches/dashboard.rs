@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use desk::Desk;
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::terminal::encode;
 use gpulinktop::ui::ScreenBuffer;
 use pty::Pty;

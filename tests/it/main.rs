@@ -3,6 +3,7 @@
 mod acceptance;
 mod agreement;
 mod cli;
+mod cluster;
 mod condition;
 mod diagnosis;
 mod diagnosis_random;

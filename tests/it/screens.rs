@@ -1,5 +1,6 @@
 //! The dashboard on simulated machines and the virtual clock, from keys to the cells on screen.
 
+pub mod cluster;
 mod condition;
 pub mod desk;
 mod job;

@@ -11,7 +11,7 @@ use gpulinktop::sample::Keyword;
 const FOUNDATIONS: [&str; 4] = ["units", "sample", "spec", "textfile"];
 
 /// What each of the other modules may use. `commands` may use them all.
-const MAY_USE: [(&str, &[&str]); 15] = [
+const MAY_USE: [(&str, &[&str]); 18] = [
     ("runtime", &[]),
     ("driver", &["runtime"]),
     ("sim", &["runtime", "driver"]),
@@ -21,8 +21,14 @@ const MAY_USE: [(&str, &[&str]); 15] = [
     ("record", &["runtime"]),
     ("bench", &["runtime", "load", "model"]),
     ("doctor", &["model", "bench"]),
-    ("export", &["model", "bench", "doctor"]),
-    ("ui", &["model", "bench", "doctor"]),
+    ("cluster", &["model", "bench", "doctor"]),
+    ("export", &["model", "bench", "doctor", "cluster"]),
+    ("ui", &["model", "bench", "doctor", "cluster"]),
+    (
+        "remote",
+        &["runtime", "driver", "sim", "bench", "model", "record", "source", "session", "cluster"],
+    ),
+    ("hosts", &["runtime", "record", "source", "session", "cluster", "remote"]),
     ("source", &["runtime", "driver", "sim", "collect", "load", "bench", "record"]),
     ("session", &["runtime", "driver", "collect", "bench", "model", "doctor", "record", "source"]),
     ("terminal", &["runtime", "driver", "ui"]),
@@ -30,7 +36,7 @@ const MAY_USE: [(&str, &[&str]); 15] = [
         "dashboard",
         &[
             "runtime", "driver", "bench", "model", "doctor", "record", "ui", "source", "session",
-            "terminal",
+            "terminal", "cluster", "hosts",
         ],
     ),
 ];

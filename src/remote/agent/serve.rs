@@ -62,12 +62,18 @@ pub fn serve(
     let requests = start_threads(input, audience, &output, interrupt)?;
     let assignment = match audience {
         Audience::Viewer => wait_for_assignment(&requests, interrupt),
-        Audience::Pipe => Some(Assignment { is_recorded: true, ..Assignment::default() }),
+        Audience::Pipe => Some(Assignment {
+            interval: options.interval,
+            is_recorded: true,
+            ..Assignment::default()
+        }),
     };
-    let Some(assignment @ Assignment { eager, thorough, identify, .. }) = assignment else {
+    let Some(assignment @ Assignment { interval, eager, thorough, identify, .. }) = assignment
+    else {
         return Ok(());
     };
-    let options = Options { eager, thorough, identify, ..options };
+    let interval = interval.clamp(Options::SHORTEST_INTERVAL, Options::LONGEST_INTERVAL);
+    let options = Options { interval, eager, thorough, identify, ..options };
     let served = Session::open(origin, &options, interrupt.signal().clone())
         .map_err(AgentError::Session)
         .and_then(|session| {

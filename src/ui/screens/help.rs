@@ -34,6 +34,9 @@ const LEGEND: [LegendEntry; 11] = [
 /// Writes the keys that work on the screen underneath, and then the legend.
 pub fn describe_current_screen(page: &mut Document, scene: Scene<'_>) {
     list_keys(page, &[current_scope(scene)]);
+    if scene.view.status.cluster_host.is_some() {
+        list_keys(page, &[Scope::Host]);
+    }
     list_keys(page, &[Scope::of_source(scene.view.status)]);
     list_keys(page, &[Scope::Screens, Scope::Always]);
     page.heading("Reading the figures");
@@ -58,7 +61,7 @@ fn current_scope(scene: Scene<'_>) -> Scope {
 }
 
 /// The scopes share one heading, which is left out if they have no keys.
-fn list_keys(page: &mut Document, scopes: &[Scope]) {
+pub fn list_keys(page: &mut Document, scopes: &[Scope]) {
     let mut bindings = keymap::bindings(scopes).peekable();
     if let Some(first) = bindings.peek() {
         page.heading(first.scope.title());
@@ -68,6 +71,6 @@ fn list_keys(page: &mut Document, scopes: &[Scope]) {
     }
 }
 
-fn explain(page: &mut Document, term: &str, term_ink: Ink, meaning: &str) {
+pub fn explain(page: &mut Document, term: &str, term_ink: Ink, meaning: &str) {
     page.hanging(phrase(format!("  {term:11}"), term_ink), &phrase(meaning, Role::Text));
 }

@@ -1,6 +1,7 @@
 //! Each screen has a file or a folder here, and `window` puts them together.
 
 mod chrome;
+pub mod cluster;
 mod doctor;
 mod editor;
 mod help;

@@ -14,11 +14,7 @@ use crate::units::narrow;
 
 pub fn draw(canvas: &mut Canvas<'_>, state: &UiState, view: Option<View<'_>>) {
     let window = canvas.buffer.area();
-    if window.width < SMALLEST.width || window.height < SMALLEST.height {
-        let sizes = format!("{}x{}; it needs {SMALLEST}.", window.width, window.height);
-        return draw_message(canvas, &format!("The window is too small: {sizes} q quits."));
-    }
-    let Some(view) = view else { return draw_message(canvas, "Starting. q quits.") };
+    let Some(view) = view_if_drawable(canvas, view) else { return };
     let Some(gpu) = state.selected_gpu(view.model) else {
         return draw_message(canvas, "There is no GPU to show. q quits.");
     };
@@ -27,6 +23,20 @@ pub fn draw(canvas: &mut Canvas<'_>, state: &UiState, view: Option<View<'_>>) {
     let body = WindowBody { area, first_click_target: canvas.click_targets.len() };
     draw_screen(canvas, area, scene);
     draw_overlays(canvas, body, scene);
+}
+
+/// Says why nothing else is drawn, in a window that is too small or before there is a view.
+pub fn view_if_drawable<V>(canvas: &mut Canvas<'_>, view: Option<V>) -> Option<V> {
+    let window = canvas.buffer.area();
+    if window.width < SMALLEST.width || window.height < SMALLEST.height {
+        let sizes = format!("{}x{}; it needs {SMALLEST}.", window.width, window.height);
+        draw_message(canvas, &format!("The window is too small: {sizes} q quits."));
+        return None;
+    }
+    if view.is_none() {
+        draw_message(canvas, "Starting. q quits.");
+    }
+    view
 }
 
 /// The part of the window between the bars.

@@ -22,6 +22,6 @@ pub use line::Line;
 pub use notice::{Notice, Tone};
 pub use overlay::{Overlay, Sheet};
 pub use question::Question;
-pub use ui_state::UiState;
+pub use ui_state::{FRAMES_IN_A_CHART, SPANS, UiState};
 
 pub use super::tab::LinksPane;

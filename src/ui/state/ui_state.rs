@@ -24,7 +24,7 @@ use crate::ui::tab::{LinksPane, Tab};
 use crate::ui::view::Status;
 
 /// The charts can show these spans of time, one for each level of zoom.
-const SPANS: [Duration; 7] = [
+pub const SPANS: [Duration; 7] = [
     Duration::from_secs(20),
     Duration::from_mins(1),
     Duration::from_mins(2),
@@ -35,7 +35,7 @@ const SPANS: [Duration; 7] = [
 ];
 
 /// Until the user zooms, the charts show the shortest span that holds this many frames.
-const FRAMES_IN_A_CHART: u32 = 100;
+pub const FRAMES_IN_A_CHART: u32 = 100;
 /// The comparison is brief, so its charts hold fewer.
 const FRAMES_IN_A_COMPARISON_CHART: u32 = 40;
 
@@ -177,8 +177,19 @@ impl UiState {
             None if self.versus.is_some() => vec![Scope::Versus, Scope::Screens],
             None => vec![Scope::Tab(self.tab), Scope::of_source(status), Scope::Screens],
         };
+        if status.cluster_host.is_some() && !self.has_somewhere_to_go_back_to() {
+            scopes.insert(0, Scope::Host);
+        }
         scopes.push(Scope::Always);
         scopes
+    }
+
+    fn has_somewhere_to_go_back_to(&self) -> bool {
+        self.overlay.is_some()
+            || !self.questions.is_empty()
+            || self.versus.is_some()
+            || (self.shows(Tab::Links) && self.links_pane != LinksPane::Overview)
+            || (self.shows(Tab::Memory) && !self.processes.filter.text().is_empty())
     }
 
     /// Gives a key to the line of text that is being typed, if there is one.

@@ -69,7 +69,7 @@ impl Update<'_> {
     }
 }
 
-fn playback(action: Action) -> Option<Playback> {
+pub fn playback(action: Action) -> Option<Playback> {
     Some(match action {
         Action::Step(..0) => Playback::StepBack,
         Action::Step(_) => Playback::Step,

@@ -7,4 +7,5 @@ mod modal;
 mod overview;
 mod tabs;
 
-pub use context::Update;
+pub use context::{ROWS_IN_A_PAGE, Update};
+pub use dispatch::playback;

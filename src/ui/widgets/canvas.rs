@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 
 use super::pen::Pen;
 use crate::ui::keymap::{self, Action};
@@ -12,6 +12,13 @@ use crate::ui::theme::{Ink, Role, Theme};
 pub struct ClickTarget {
     pub area: Rect,
     pub action: Action,
+}
+
+/// What a click on this cell does.
+pub fn action_at(targets: &[ClickTarget], column: u16, row: u16) -> Option<Action> {
+    let topmost =
+        targets.iter().rfind(|target| target.area.contains(Position::new(column, row)))?;
+    Some(topmost.action)
 }
 
 /// An action whose key is named in a panel's border.

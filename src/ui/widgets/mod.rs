@@ -13,10 +13,11 @@ mod scales;
 pub mod strip;
 mod table;
 
-pub use canvas::{Canvas, ClickTarget, KeyHint};
+pub use canvas::{Canvas, ClickTarget, KeyHint, action_at};
 pub use document::Document;
 pub use history_chart::{HistoryChart, write_ticks};
 pub use labelled_chart::{ChartSeries, LabelledChart};
+pub use partial_cells::rising;
 pub use pen::Pen;
 pub use scales::{Sides, TimeScale, TimeTick, ValueScale};
 pub use table::{Column, Table};

@@ -34,7 +34,7 @@ impl<'a> Pen<'a> {
         Self { cells, theme, x: area.x.min(columns), y: area.y, end: area.right().min(columns) }
     }
 
-    pub(super) fn glyph_set(&self) -> Glyphs {
+    pub fn glyph_set(&self) -> Glyphs {
         self.theme.glyphs
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpulinktop::dashboard::{Controller, Opened, Settings};
+use gpulinktop::dashboard::{Controller, Frontend, Opened, Settings};
 use gpulinktop::model::Model;
 use gpulinktop::runtime::{Clock, Signal};
 use gpulinktop::sample::Source;
@@ -118,20 +118,9 @@ impl Desk {
         }
     }
 
-    /// A newline is Enter, and the arrows stand for their keys.
     pub fn keys(&mut self, keys: &str) -> &mut Self {
         for typed in keys.chars() {
-            let key = match typed {
-                '\n' => Key::Enter,
-                '\t' => Key::Tab,
-                '\x1b' => Key::Esc,
-                '↑' => Key::Up,
-                '↓' => Key::Down,
-                '←' => Key::Left,
-                '→' => Key::Right,
-                _ => Key::Char(typed),
-            };
-            self.controller.input(&Input::Key(key));
+            self.controller.input(&key_for(typed));
         }
         self
     }
@@ -158,20 +147,7 @@ impl Desk {
     }
 
     pub fn screen(&mut self) -> String {
-        let buffer = self.cells();
-        let mut text = String::new();
-        for row in buffer.rows() {
-            let mut cells = row.iter();
-            while let Some(cell) = cells.next() {
-                cell.write_to(&mut text);
-                if cell.is_wide {
-                    cells.next();
-                }
-            }
-            text.truncate(text.trim_end_matches(' ').len());
-            text.push('\n');
-        }
-        text
+        text_of(&self.cells())
     }
 
     /// The bytes that the terminal gets in a second, if the screen is drawn whenever the event
@@ -208,4 +184,34 @@ impl Desk {
         let flows = self.model().flows.iter().filter(|flow| !flow.status.state.is_over());
         flows.map(|flow| flow.status.spec.to_string()).collect()
     }
+}
+
+/// A newline is Enter, and the arrows stand for their keys.
+pub fn key_for(typed: char) -> Input {
+    Input::Key(match typed {
+        '\n' => Key::Enter,
+        '\t' => Key::Tab,
+        '\x1b' => Key::Esc,
+        '↑' => Key::Up,
+        '↓' => Key::Down,
+        '←' => Key::Left,
+        '→' => Key::Right,
+        _ => Key::Char(typed),
+    })
+}
+
+pub fn text_of(buffer: &ScreenBuffer) -> String {
+    let mut text = String::new();
+    for row in buffer.rows() {
+        let mut cells = row.iter();
+        while let Some(cell) = cells.next() {
+            cell.write_to(&mut text);
+            if cell.is_wide {
+                cells.next();
+            }
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::dashboard::{Controller, Settings};
 use gpulinktop::model::Gpu;
 use gpulinktop::record::RecordTarget;
@@ -120,7 +121,7 @@ fn the_scope_runs_only_for_the_gpu_whose_trace_is_on_screen() {
 #[test]
 fn the_scope_stops_for_a_suspension_and_starts_again_after_it() {
     let mut desk = watching(&slow_copies_on("h100-vm"));
-    desk.controller.stop_scope();
+    desk.controller.come_to_rest();
     assert!(!is_polling_fast(&desk));
     assert_eq!(traced_gpus(&mut desk), [GpuId(0)]);
 }

@@ -1,5 +1,6 @@
 //! Starting, changing and stopping traffic from the keyboard.
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::dashboard::Settings;
 use gpulinktop::session::Options;
 use gpulinktop::spec::NamedLoad;

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::model::{RecordedDevice, Series};
 use gpulinktop::record::{RecordTarget, Retention};
 use gpulinktop::sample::{Digest, GpuId, Keyword, Mark, MarkKind, MeanAndPeak, Record};
@@ -181,5 +182,5 @@ fn absurd_digests_never_break_the_screen() {
             desk.keys(key).wait(A_MOMENT).lacks("\u{1b}");
         }
     });
-    assert!(!desk.get_mut().controller.source_has_failed());
+    assert!(!desk.get_mut().controller.has_ended());
 }

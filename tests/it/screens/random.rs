@@ -1,5 +1,6 @@
 //! Random keys, clicks and resizes from 0x0 up, on every machine.
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::sim::builtin_machines;
 use gpulinktop::ui::{CellColor, Depth, Glyphs, Input, Key, ScreenBuffer, Theme};
 use gpulinktop::units::narrow;

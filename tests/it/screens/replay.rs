@@ -1,5 +1,6 @@
 //! The replay controls, on a recording of a simulated run.
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::record::Writer;
 use gpulinktop::sample::Experiment;
 

@@ -1,5 +1,6 @@
 //! What the tabs say about machines with something unusual to say.
 
+use gpulinktop::dashboard::Frontend;
 use gpulinktop::driver::Termination;
 use gpulinktop::sample::Source;
 use gpulinktop::sim::SentSignal;

@@ -52,7 +52,14 @@ fn be_the_dashboard(on_worker: bool) -> ! {
         let origin = LocalMachine { drivers: simulator.drivers(), label: Source::Demo };
         Ok(Opened { session: Session::open(&origin, &Options::default(), signal)?, banner: None })
     };
-    exit_now(dashboard::run(feed, Settings { mouse: true, ..Settings::default() }).is_err().into())
+    exit_now(
+        dashboard::run::<dashboard::Controller>(
+            feed,
+            Settings { mouse: true, ..Settings::default() },
+        )
+        .is_err()
+        .into(),
+    )
 }
 
 #[test]

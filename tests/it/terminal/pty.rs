@@ -118,11 +118,12 @@ impl Pty {
         self
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.process_id().expect("a working pseudo-terminal")
+    }
+
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
-        let pid = Pid::from_raw(
-            self.child.process_id().expect("a working pseudo-terminal").cast_signed(),
-        )
-        .expect("a working pseudo-terminal");
+        let pid = Pid::from_raw(self.pid().cast_signed()).expect("a working pseudo-terminal");
         kill_process(pid, signal).expect("a working pseudo-terminal");
         self
     }

@@ -11,12 +11,24 @@ use crate::ui::view::Status;
 use crate::ui::widgets::Canvas;
 use crate::units::narrow;
 
-/// The keys for help and quitting always stand at the right. The others are shown if they fit.
-pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>) {
     let status = scene.view.status;
     let scopes = scene.state.scopes(status);
-    let (pinned, others): (Vec<&Binding>, Vec<&Binding>) = keymap::bindings(&scopes)
-        .filter(|binding| is_offered(binding, status))
+    draw_keys(
+        canvas,
+        area,
+        keymap::bindings(&scopes).filter(|binding| is_offered(binding, status)),
+    );
+}
+
+/// The keys for help and quitting always stand at the right. The others are shown if they fit.
+pub fn draw_keys(
+    canvas: &mut Canvas<'_>,
+    mut area: Rect,
+    bindings: impl Iterator<Item = &'static Binding>,
+) {
+    let (pinned, others): (Vec<&Binding>, Vec<&Binding>) = bindings
+        .filter(|binding| !binding.footer_word.is_empty())
         .partition(|binding| matches!(binding.main_action(), Action::Help | Action::Quit));
     for binding in pinned.into_iter().rev() {
         draw_binding(canvas, area.cut_right(width(binding)), binding);
@@ -30,7 +42,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 
 fn is_offered(binding: &Binding, status: &Status) -> bool {
     let makes_traffic = matches!(binding.scope, Scope::Loads | Scope::Tab(Tab::Lab | Tab::Doctor));
-    !binding.footer_word.is_empty() && (!makes_traffic || status.can_load())
+    !makes_traffic || status.can_load()
 }
 
 /// There is a space before the label, between it and the word, and after the word.

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use crate::sample::{Keyword, Machine, Source};
+use crate::sample::{Keyword, Source};
 use crate::ui::keymap::Action;
 use crate::ui::layout::Cut;
 use crate::ui::screens::scene::Scene;
@@ -12,7 +12,8 @@ use crate::ui::widgets::{Canvas, Pen};
 use crate::ui::words::{self, Phrase, SeverityMark, phrase};
 use crate::units::{exact_duration, narrow};
 
-const PROGRAM_NAME: &str = " gpulinktop ";
+pub const PROGRAM_NAME: &str = " gpulinktop ";
+const LONGEST_HOST_BADGE: usize = 16;
 /// A tab's number has a space on each side.
 const TAB_NUMBER_WIDTH: u16 = 3;
 
@@ -35,7 +36,12 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
 }
 
 fn status_badges(scene: Scene<'_>) -> Vec<Phrase> {
-    let mut badges = vec![source_badge(&scene.model.machine)];
+    let machine = &scene.model.machine;
+    let mut badges = vec![source_badge(machine.source, machine.simulated)];
+    if let Some(host) = &scene.view.status.cluster_host {
+        let name: String = host.chars().take(LONGEST_HOST_BADGE).collect();
+        badges.push(phrase(name, Role::Text.bold()));
+    }
     if scene.view.status.paused {
         badges.push(phrase(" PAUSED ", Role::Text.reversed()));
     }
@@ -45,20 +51,21 @@ fn status_badges(scene: Scene<'_>) -> Vec<Phrase> {
     badges
 }
 
-fn source_badge(machine: &Machine) -> Phrase {
-    let source = machine.source.word().to_uppercase();
-    if machine.simulated {
-        return phrase(format!(" {source}: simulated "), Role::Warning.reversed());
+pub fn source_badge(source: Source, simulated: bool) -> Phrase {
+    let word = source.word().to_uppercase();
+    if simulated {
+        return phrase(format!(" {word}: simulated "), Role::Warning.reversed());
     }
-    let role = if machine.source == Source::Live { Role::Good } else { Role::Key };
-    phrase(format!(" {source} "), role.reversed())
+    let role = if source == Source::Live { Role::Good } else { Role::Key };
+    phrase(format!(" {word} "), role.reversed())
 }
 
 fn write_details_that_fit(pen: &mut Pen<'_>, scene: Scene<'_>) {
     let machine = &scene.model.machine;
     let details = [
         scene.view.status.read_only.then(|| "read-only".to_owned()),
-        Some(machine.host.name.to_string()),
+        Some(machine.host.name.to_string())
+            .filter(|name| scene.view.status.cluster_host.as_deref() != Some(name)),
         Some(format!("every {}", exact_duration(machine.interval))),
         machine.host.driver_version.as_ref().map(|version| format!("driver {version}")),
     ];

@@ -1,8 +1,8 @@
 //! What surrounds every screen: the header, banners, the replay bar, notices and the footer.
 
-mod footer;
-mod header;
-mod replay_bar;
+pub mod footer;
+pub mod header;
+pub mod replay_bar;
 
 use ratatui::layout::Rect;
 
@@ -39,7 +39,7 @@ fn draw_banners(canvas: &mut Canvas<'_>, area: &mut Rect, status: &Status) {
     }
 }
 
-fn draw_notice(canvas: &mut Canvas<'_>, area: &mut Rect, notice: &Notice) {
+pub fn draw_notice(canvas: &mut Canvas<'_>, area: &mut Rect, notice: &Notice) {
     let role = if notice.tone == Tone::Trouble { Role::Warning } else { Role::Key };
     let page = indented(&notice.text, area.width, role.bold());
     page.draw(canvas, area.cut_bottom(page.height().min(MOST_NOTICE_ROWS)));

@@ -1,5 +1,7 @@
 //! The row that shows how far a recording has been played.
 
+use std::time::Duration;
+
 use ratatui::layout::Rect;
 
 use crate::ui::keymap::{self, Action};
@@ -19,27 +21,50 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, replay: &Repl
         return draw_typed_time(&mut canvas.row(area, 0), typed, scene);
     }
     let now = scene.model.now();
-    let played = now.since(replay.start);
-    let length = replay.end.since(replay.start);
-    let state = match scene.view.status.paused {
-        _ if replay.ended => "ended",
-        true => "paused",
-        false => "playing",
+    let progress = ReplayProgress {
+        played: now.since(replay.start),
+        length: replay.end.since(replay.start),
+        speed: replay.speed,
+        is_paused: scene.view.status.paused,
+        has_ended: replay.ended,
+        time_of_day: format!("{} {}", scene.time_of_day(now), scene.zone_name()),
+        notices: replay.notices.len(),
     };
-    let mut pen = canvas.row(area, 0);
-    pen.field(STATE_WIDTH).text(&format!(" {state} {}×", replay.speed), Role::Key.bold());
-    pen.text(&format!("{} {} ", scene.time_of_day(now), scene.zone_name()), Role::Text);
-    if !replay.notices.is_empty() {
-        pen.right(&format!("{} ", counted(replay.notices.len(), "notice")), Role::Warning);
-        pen.right(&format!("{} ", keymap::label_of(Action::Notices)), Role::Key.bold());
+    progress.draw(canvas, area);
+}
+
+pub struct ReplayProgress {
+    pub played: Duration,
+    pub length: Duration,
+    pub speed: f64,
+    pub is_paused: bool,
+    pub has_ended: bool,
+    pub time_of_day: String,
+    pub notices: usize,
+}
+
+impl ReplayProgress {
+    pub fn draw(&self, canvas: &mut Canvas<'_>, area: Rect) {
+        let state = match self.is_paused {
+            _ if self.has_ended => "ended",
+            true => "paused",
+            false => "playing",
+        };
+        let mut pen = canvas.row(area, 0);
+        pen.field(STATE_WIDTH).text(&format!(" {state} {}×", self.speed), Role::Key.bold());
+        pen.text(&self.time_of_day, Role::Text).skip(1);
+        if self.notices > 0 {
+            pen.right(&format!("{} ", counted(self.notices, "notice")), Role::Warning);
+            pen.right(&format!("{} ", keymap::label_of(Action::Notices)), Role::Key.bold());
+        }
+        // The time played is padded to the width of the total, so that the track keeps its length.
+        let total = words::stopwatch(self.length);
+        let width = total.len();
+        pen.right(&format!(" {:>width$}/{total} ", words::stopwatch(self.played)), Role::Muted);
+        let track = pen.rest();
+        pen.meter(self.played.as_secs_f64() / self.length.as_secs_f64().max(1e-9), Role::Key);
+        jump_on_click(canvas, track);
     }
-    // The time played is padded to the width of the total, so that the track keeps its length.
-    let total = words::stopwatch(length);
-    let width = total.len();
-    pen.right(&format!(" {:>width$}/{total} ", words::stopwatch(played)), Role::Muted);
-    let track = pen.rest();
-    pen.meter(played.as_secs_f64() / length.as_secs_f64().max(1e-9), Role::Key);
-    jump_on_click(canvas, track);
 }
 
 fn draw_typed_time(pen: &mut Pen<'_>, typed: &Line, scene: Scene<'_>) {
