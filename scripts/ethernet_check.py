@@ -73,7 +73,7 @@ def watch_job(binary: Path, scratch: Path) -> dict[str, float]:
     ports = json.loads(output.read_text())["network"]
     if [port["name"] for port in ports] != ["near"]:
         sys.exit(f"FAILED the only interface should be `near`: {ports}")
-    return {key: ports[0][key] for key in ("tx_bytes", "rx_bytes")}
+    return {key: ports[0]["traffic"][key] for key in ("tx_bytes", "rx_bytes")}
 
 
 def near_end(binary: Path) -> None:
