@@ -51,6 +51,8 @@ def far_end() -> None:
         connection, _ = server.accept()
         receive(connection, BYTES_OUT)
         send(connection, BYTES_BACK)
+    # Both interfaces go with this namespace, so it has to outlast the last reading.
+    sys.stdin.readline()
 
 
 def job() -> None:

@@ -47,7 +47,7 @@ def watching(bench: Bench) -> None:
     model = re.findall(r"\w*\d\w*", pynvml.nvmlDeviceGetName(gpu()))[0]
     starts = [(ms_until(ours, model), ms_until(theirs, model)) for _ in range(9)]
     mine, peer = (statistics.median(times) for times in zip(*starts, strict=True))
-    bench.check(f"GPU on screen, {mine:.0f} ms over nvtop's {peer:.0f}", mine / peer, high=0.5)
+    bench.check(f"GPU on screen, {mine:.0f} ms over nvtop's {peer:.0f}", mine / peer, high=0.4)
 
     def compare(state: str, most_output: int) -> None:
         mine, peer = cost_of(ours), cost_of(theirs)

@@ -206,7 +206,7 @@ def beside_nvbandwidth(bench: Bench) -> None:
         bench.check("median ratio", ratio, 1 - margin, 1 + margin)
     bench.note(f"seconds, ours and nvbandwidth's: {[(round(a, 2), round(b, 2)) for a, b in times]}")
     bench.check(
-        "time of `bench quick`, ratio", statistics.median(a / b for a, b in times), high=0.2
+        "time of `bench quick`, ratio", statistics.median(a / b for a, b in times), high=0.17
     )
 
 

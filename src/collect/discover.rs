@@ -25,11 +25,21 @@ pub fn describe(context: &Context, gpu: &GpuHandle) -> GpuInfo {
         .filter(|other| context.watched.contains(&other.id))
         .map(|other| PeerInfo::unknown(other.id))
         .collect();
-    fill_in(context, gpu, &mut info);
+    fill_in_quick_facts(context, gpu, &mut info);
     info
 }
 
 pub fn fill_in(context: &Context, gpu: &GpuHandle, info: &mut GpuInfo) {
+    fill_in_quick_facts(context, gpu, info);
+    fill_in_vram_peak(gpu, info);
+}
+
+/// This takes 5 ms, so the first description goes without it and the first frame has it.
+pub fn fill_in_vram_peak(gpu: &GpuHandle, info: &mut GpuInfo) {
+    info.vram_peak = info.vram_peak.or_else(|_| vram_peak(gpu));
+}
+
+fn fill_in_quick_facts(context: &Context, gpu: &GpuHandle, info: &mut GpuInfo) {
     fill_in_identity(gpu, info);
     if context.identify {
         fill_in_serial_and_vbios(gpu, info);
@@ -37,7 +47,6 @@ pub fn fill_in(context: &Context, gpu: &GpuHandle, info: &mut GpuInfo) {
     fill_in_place(context, info);
     info.best_link = info.best_link.or_else(|_| best_link(gpu, info));
     info.c2c = info.c2c.filter(|c2c| c2c.ceiling.is_ok()).or_else(|| c2c(gpu)).or(info.c2c);
-    info.vram_peak = info.vram_peak.or_else(|_| vram_peak(gpu));
     fill_in_links(context, gpu, info);
     for peer in &mut info.peers {
         peer.closeness = peer.closeness.or_else(|_| closeness(gpu, peer));

@@ -12,11 +12,12 @@ use super::host_meter::HostMeter;
 use super::kernel_meter::KernelMeter;
 use super::link_health::LinkHealth;
 use super::link_meter::LinkMeter;
+use super::process_list::ProcessList;
 use super::process_meter::ProcessMeter;
 use super::schedule::{Backoff, Every};
 use super::sensors::{self, PcieErrorMeter};
 use super::slot::{PollDepth, PollerWork, Slot};
-use super::{discover, discover_links, nameplate, pci, presence, process_list};
+use super::{discover, discover_links, nameplate, pci, presence};
 use crate::driver::nvml::{NvmlError, Quantity, metric};
 use crate::sample::{
     Duplex, GpuFrame, GpuInfo, GpuStatus, Hop, HostTraffic, LinkFrame, LinkInfo, LinkState,
@@ -27,6 +28,7 @@ use crate::units::{Bytes, Moment};
 const KEPT_XIDS: usize = 16;
 
 const VITALS_EVERY: Duration = Duration::from_secs(2);
+const BEST_LINK_EVERY: Duration = Duration::from_secs(4);
 const CONDITION_EVERY: Duration = Duration::from_secs(5);
 /// These readings take three milliseconds together, which is more than all the others do.
 const DEAR_READINGS_EVERY: Duration = Duration::from_secs(10);
@@ -34,6 +36,7 @@ const DEAR_READINGS_EVERY: Duration = Duration::from_secs(10);
 pub fn run(context: &Context, slot: &Slot) {
     let mut poller = Poller::new(context, slot.gpu.clone());
     slot.publish_description(Arc::clone(&poller.info));
+    discover::fill_in_vram_peak(&poller.gpu, Arc::make_mut(&mut poller.info));
     loop {
         match slot.wait_for_work(poller.host.next_windows()) {
             Some(PollerWork::Close) => return,
@@ -55,6 +58,7 @@ struct Poller<'a> {
     gpm: Gpm,
     host: HostMeter,
     kernels: KernelMeter,
+    process_list: ProcessList,
     processes: ProcessMeter,
     links: LinkMeter,
     link_health: LinkHealth,
@@ -63,6 +67,7 @@ struct Poller<'a> {
     vram: Totals,
     xids: Vec<Xid>,
     vitals_due: Every,
+    best_link_due: Every,
     condition_due: Every,
     dear_readings_due: Every,
     rediscovery: Backoff,
@@ -81,6 +86,7 @@ impl<'a> Poller<'a> {
             gpm: Gpm::new(gpu.clone()),
             host: HostMeter::new(gpu.clone(), &info, context.source),
             kernels: KernelMeter::new(gpu.clone()),
+            process_list: ProcessList::new(gpu.clone()),
             processes: ProcessMeter::new(gpu.clone()),
             links: LinkMeter::new(gpu.clone()),
             link_health,
@@ -89,6 +95,7 @@ impl<'a> Poller<'a> {
             vram: Totals::default(),
             xids: Vec::new(),
             vitals_due: Every::new(VITALS_EVERY),
+            best_link_due: Every::staggered(BEST_LINK_EVERY, gpu.id.0),
             condition_due: Every::staggered(CONDITION_EVERY, gpu.id.0),
             dear_readings_due: Every::staggered(DEAR_READINGS_EVERY, gpu.id.0),
             rediscovery,
@@ -99,7 +106,7 @@ impl<'a> Poller<'a> {
 
     fn poll(&mut self, depth: PollDepth) -> GpuFrame {
         let (now, everything) = (self.gpu.now(), depth >= PollDepth::Everything);
-        if let Err(error) = self.read_use() {
+        if let Err(error) = self.read_use(everything) {
             return self.lost_frame(error, now);
         }
         self.rediscover_if_due(now);
@@ -127,7 +134,7 @@ impl<'a> Poller<'a> {
     }
 
     /// Reads who uses the GPU and how hard. It fails if the GPU is lost.
-    fn read_use(&mut self) -> Result<(), NvmlError> {
+    fn read_use(&mut self, everything: bool) -> Result<(), NvmlError> {
         let gpu = &self.gpu;
         let memory = gpu.call("memory", |nvml, gpu| nvml.memory(gpu));
         let utilization = gpu.call("UtilizationPercent", |nvml, gpu| {
@@ -140,11 +147,23 @@ impl<'a> Poller<'a> {
             Ok(101..) => Err(Missing::Failed),
             answer => answer.map_err(Missing::from),
         };
-        self.frame.processes = process_list::read(gpu);
+        // With MIG on, the memory of the instances is not the parent's to report.
+        self.frame.processes =
+            self.process_list.latest(self.frame.memory, everything || self.info.mig);
         self.processes.annotate(&mut self.frame);
         self.frame.full_performance = sensors::full_performance(gpu);
-        self.frame.pcie_link = self.info.best_link.and_then(|_| sensors::pcie_link(gpu));
+        self.read_pcie_link(everything);
         Ok(())
+    }
+
+    /// A link below its best is read at every poll, so that it is never taken for slow after it has
+    /// woken up. One at its best seldom changes.
+    fn read_pcie_link(&mut self, everything: bool) {
+        let is_at_best =
+            self.frame.pcie_link.is_ok() && self.frame.pcie_link == self.info.best_link;
+        if self.best_link_due.take_if_due(self.gpu.now()) || everything || !is_at_best {
+            self.frame.pcie_link = self.info.best_link.and_then(|_| sensors::pcie_link(&self.gpu));
+        }
     }
 
     fn lost_frame(&mut self, error: NvmlError, now: Moment) -> GpuFrame {

@@ -2,12 +2,50 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::time::Duration;
 
 use super::handle::GpuHandle;
+use super::schedule::Every;
 use crate::driver::nvml::RawProcess;
-use crate::sample::{Keyword, Missing, Process, ProcessKind, Reading};
+use crate::sample::{Keyword, Memory, Missing, Process, ProcessKind, Reading};
 
-pub fn read(gpu: &GpuHandle) -> Reading<Vec<Process>> {
+/// This finds what leaves the GPU's memory as it was, such as one process that takes another's place.
+const READ_EVERY: Duration = Duration::from_secs(4);
+
+/// A process that comes, goes or grows changes the GPU's used memory, which is cheaper to read than
+/// the three lists are. While that stands still, as it does under most jobs, so does the list.
+pub struct ProcessList {
+    gpu: GpuHandle,
+    due: Every,
+    memory: Reading<Memory>,
+    /// The driver lists a process a little after its first memory shows, so a change is read twice.
+    is_settled: bool,
+    processes: Reading<Vec<Process>>,
+}
+
+impl ProcessList {
+    pub fn new(gpu: GpuHandle) -> Self {
+        Self {
+            due: Every::staggered(READ_EVERY, gpu.id.0),
+            gpu,
+            memory: Err(Missing::Gap),
+            is_settled: false,
+            processes: Err(Missing::Gap),
+        }
+    }
+
+    pub fn latest(&mut self, memory: Reading<Memory>, must_read: bool) -> Reading<Vec<Process>> {
+        let stands_still = std::mem::replace(&mut self.memory, memory) == memory && memory.is_ok();
+        let is_due = self.due.take_if_due(self.gpu.now());
+        if must_read || is_due || !stands_still || !self.is_settled {
+            self.processes = read(&self.gpu);
+        }
+        self.is_settled = stands_still && self.processes.is_ok();
+        self.processes.clone()
+    }
+}
+
+fn read(gpu: &GpuHandle) -> Reading<Vec<Process>> {
     let mut by_pid: BTreeMap<u32, Process> = BTreeMap::new();
     for kind in ProcessKind::ALL.iter().copied() {
         match gpu

@@ -37,8 +37,8 @@ pub struct Diagnosis {
 }
 
 pub fn run(setup: &Setup, arguments: &DoctorArguments) -> Result<u8> {
-    announce(setup, arguments)?;
     let interrupt = watch_signals()?;
+    announce(setup, arguments)?;
     let Watched { gathered: diagnosis, recorded } = diagnose(setup, arguments, &interrupt)?;
     is_read(diagnosis.write(
         &mut io::stdout().lock(),

@@ -12,7 +12,7 @@ use super::host_set::{HostSet, HostsSnapshot, IncompleteRecording, OpenableHost}
 use super::roster::Roster;
 use crate::cluster::{HostBrief, HostStanding, HostState};
 use crate::remote::protocol::{Assignment, ControlRequest};
-use crate::remote::{Connector, Errand, Link, LinkOrigin};
+use crate::remote::{AgentLink, Connector, Errand, LinkOrigin};
 use crate::runtime::{Clock, RealClock, Signal};
 use crate::sample::{HostTrouble, Text};
 use crate::spec::LoadSpec;
@@ -37,7 +37,7 @@ struct LastAttempt {
 
 #[derive(Default)]
 struct HostSlot {
-    link: Option<Arc<Link>>,
+    link: Option<Arc<AgentLink>>,
     last_attempt: Option<LastAttempt>,
     attempts_ended: u64,
     /// These two are from an earlier connection.
@@ -73,7 +73,7 @@ impl SharedHosts {
             ..Assignment::default()
         };
         loop {
-            let link = Link::new(self.wake.clone());
+            let link = AgentLink::new(self.wake.clone());
             slot.lock().link = Some(Arc::clone(&link));
             if self.is_closing.load(Ordering::SeqCst) {
                 return;
@@ -95,7 +95,7 @@ impl SharedHosts {
         }
     }
 
-    fn ask_for_loads(&self, link: &Link) {
+    fn ask_for_loads(&self, link: &AgentLink) {
         let loads = self.loads.lock();
         for spec in &loads.specs {
             link.start_load(spec.clone(), None, loads.allow_busy);
@@ -126,7 +126,7 @@ impl SharedHosts {
         while self.wait_until(self.clock.now() + JOB_CHECK_EVERY) && self.goes_on() {}
     }
 
-    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
+    fn links(&self) -> impl Iterator<Item = Arc<AgentLink>> {
         self.slots.iter().filter_map(|slot| slot.lock().link.clone())
     }
 }

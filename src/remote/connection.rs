@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::decoder::{Received, StreamDecoder, StreamError};
 use super::gate::{ConnectionGate, GatePass};
 use super::intake::RecordIntake;
-use super::link::Link;
+use super::link::AgentLink;
 use super::protocol::{AgentMessage, Assignment, HEARTBEAT_EVERY, Request};
 use crate::sample::{DriverTrouble, Record, Text};
 use crate::units::Moment;
@@ -107,7 +107,7 @@ fn wait_for_input(first: &File, second: Option<&File>, deadline: Instant) -> Rea
 }
 
 pub struct Connection<'a> {
-    link: &'a Link,
+    link: &'a AgentLink,
     assignment: Assignment,
     intake: &'a mut RecordIntake,
     gate: &'a ConnectionGate,
@@ -124,7 +124,7 @@ pub struct Connection<'a> {
 impl<'a> Connection<'a> {
     /// Serves the link until the connection is over.
     pub fn run(
-        link: &'a Link,
+        link: &'a AgentLink,
         pipes: AgentPipes,
         pass: GatePass<'a>,
         assignment: Assignment,

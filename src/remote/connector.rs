@@ -9,7 +9,7 @@ use super::connection::{
 use super::diagnosis::{self, FailedStart};
 use super::gate::{ConnectionGate, GatePass};
 use super::intake::RecordIntake;
-use super::link::{Link, LinkEnding};
+use super::link::{AgentLink, LinkEnding};
 use super::protocol::Assignment;
 use super::retry::RetrySchedule;
 use super::simulated::{SimulatedCluster, as_file};
@@ -44,7 +44,7 @@ pub struct Connector {
 /// What one host is to be connected for.
 pub struct Errand<'a> {
     pub host: &'a HostName,
-    pub link: &'a Link,
+    pub link: &'a AgentLink,
     pub assignment: Assignment,
     /// The connection itself stores the records here.
     pub record: Option<RecordTarget>,

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::link::Link;
+use super::link::AgentLink;
 use crate::record::{RecordTarget, Recorder, RecorderNews};
 use crate::runtime::Clock;
 use crate::sample::{Machine, Record, Source};
@@ -48,7 +48,7 @@ impl RecordIntake {
         self.is_in_past = false;
     }
 
-    pub fn take_in(&mut self, mut record: Record, link: &Link) {
+    pub fn take_in(&mut self, mut record: Record, link: &AgentLink) {
         match (&mut record, &self.machine) {
             (Record::Machine(machine), _) => self.adopt(machine, link),
             (_, None) => return,
@@ -65,7 +65,7 @@ impl RecordIntake {
         self.pass_on(record, link);
     }
 
-    fn adopt(&mut self, received: &mut Arc<Machine>, link: &Link) {
+    fn adopt(&mut self, received: &mut Arc<Machine>, link: &AgentLink) {
         let machine = Arc::make_mut(received);
         machine.source = if machine.simulated { Source::Demo } else { Source::Live };
         machine.interval = self.interval;
@@ -76,7 +76,7 @@ impl RecordIntake {
         self.machine = Some(Arc::clone(received));
     }
 
-    fn follow_wall_clock(&mut self, at: Moment, link: &Link) {
+    fn follow_wall_clock(&mut self, at: Moment, link: &AgentLink) {
         let started = link.clock.started();
         let Some(machine) = self.machine.as_mut().filter(|_| !self.is_in_past) else { return };
         if started.duration_since(machine.started).unsigned_abs() >= LEAST_CLOCK_STEP {
@@ -86,7 +86,7 @@ impl RecordIntake {
         }
     }
 
-    fn pass_on(&mut self, record: Record, link: &Link) {
+    fn pass_on(&mut self, record: Record, link: &AgentLink) {
         if !self.is_in_past {
             self.store(&record, link);
         }
@@ -95,7 +95,7 @@ impl RecordIntake {
         }
     }
 
-    fn store(&mut self, record: &Record, link: &Link) {
+    fn store(&mut self, record: &Record, link: &AgentLink) {
         match self.target.take().as_ref().map(Recorder::create) {
             Some(Ok(recorder)) => self.recorder = Some(recorder),
             Some(Err(why)) => link.note_recording_trouble(Some(why.to_string().into())),
@@ -111,7 +111,7 @@ impl RecordIntake {
     }
 
     /// Waits until the recording is whole.
-    pub fn finish(self, link: &Link) {
+    pub fn finish(self, link: &AgentLink) {
         if let Some(Err(why)) = self.recorder.as_ref().map(Recorder::finish) {
             link.note_recording_trouble(Some(why.to_string().into()));
         }

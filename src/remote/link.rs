@@ -55,7 +55,7 @@ struct Subscriber {
 }
 
 #[derive(Default)]
-struct LinkState {
+struct AgentLinkState {
     machine: Option<Arc<Machine>>,
     connected_at: Option<Instant>,
     brief: Option<Arc<HostBrief>>,
@@ -92,16 +92,16 @@ impl LinkOutput {
     }
 }
 
-pub struct Link {
+pub struct AgentLink {
     pub(super) clock: Arc<HostClock>,
     /// This is raised when the machine becomes known, at the first brief, at each change of the
     /// controls, and at the end.
     changed: Signal,
-    state: Mutex<LinkState>,
+    state: Mutex<AgentLinkState>,
     output: Mutex<LinkOutput>,
 }
 
-impl Link {
+impl AgentLink {
     pub fn new(changed: Signal) -> Arc<Self> {
         let (clock, state, output) = Default::default();
         Arc::new(Self { clock, changed, state, output })
@@ -276,7 +276,7 @@ impl Link {
     }
 }
 
-impl LinkState {
+impl AgentLinkState {
     fn deliver(&mut self, incoming: Incoming) {
         let answered = self.subscriptions_answered;
         let Some(subscriber) = self.subscriber.as_mut().filter(|one| one.number <= answered) else {

@@ -22,7 +22,7 @@ mod transport;
 pub use connector::{Connector, Errand, Way};
 pub use decoder::{Received, StreamDecoder, StreamError};
 pub use encoder::StreamEncoder;
-pub use link::{Link, LinkEnding};
+pub use link::{AgentLink, LinkEnding};
 pub use origin::{LinkOrigin, RemoteHost};
 pub use retry::RetrySchedule;
 pub use simulated::SimulatedCluster;

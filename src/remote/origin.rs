@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::connector::{Connector, Errand};
-use super::link::{Link, LinkEnding};
+use super::link::{AgentLink, LinkEnding};
 use super::protocol::Assignment;
 use super::source::{LinkTenure, RemoteSource};
 use crate::cluster::HostName;
@@ -17,7 +17,7 @@ use crate::units::Moment;
 
 /// Waits until the machine is known, or the link has ended.
 fn subscribe(
-    link: &Arc<Link>,
+    link: &Arc<AgentLink>,
     tenure: LinkTenure,
     wake: Signal,
 ) -> Result<Box<dyn RecordSource>, SourceError> {
@@ -44,7 +44,7 @@ pub struct RemoteHost {
     connector: Arc<Connector>,
     host: HostName,
     label: Source,
-    latest: Mutex<Option<Arc<Link>>>,
+    latest: Mutex<Option<Arc<AgentLink>>>,
 }
 
 impl RemoteHost {
@@ -52,7 +52,7 @@ impl RemoteHost {
         Self { connector, host, label, latest: Mutex::default() }
     }
 
-    pub fn latest_link(&self) -> Option<Arc<Link>> {
+    pub fn latest_link(&self) -> Option<Arc<AgentLink>> {
         self.latest.lock().clone()
     }
 }
@@ -67,7 +67,7 @@ impl Origin for RemoteHost {
         options: &SourceOptions,
         wake: Signal,
     ) -> Result<Box<dyn RecordSource>, SourceError> {
-        let link = Link::new(Signal::default());
+        let link = AgentLink::new(Signal::default());
         *self.latest.lock() = Some(Arc::clone(&link));
         let SourceOptions { interval, eager, thorough, identify, .. } = *options;
         let assignment =
@@ -83,7 +83,7 @@ impl Origin for RemoteHost {
 }
 
 pub struct LinkOrigin {
-    pub link: Arc<Link>,
+    pub link: Arc<AgentLink>,
     pub label: Source,
 }
 

@@ -75,14 +75,14 @@ fn slurm_command(program: &str) -> Command {
 }
 
 /// One line of `squeue`. A job array or a heterogeneous job has several.
-struct Allocation {
+struct QueueEntry {
     /// This is the plain number, which is all that `srun` takes.
     id: JobId,
     state: Text,
     nodes: String,
 }
 
-impl Allocation {
+impl QueueEntry {
     fn read(line: &str) -> Option<Self> {
         let (id, rest) = line.split_once('|')?;
         let (state, nodes) = rest.split_once('|')?;
@@ -94,7 +94,7 @@ impl Allocation {
     }
 }
 
-fn allocations_of(id: &JobId) -> Result<Vec<Allocation>, SlurmError> {
+fn allocations_of(id: &JobId) -> Result<Vec<QueueEntry>, SlurmError> {
     let mut squeue = slurm_command("squeue");
     squeue.args(["--noheader", "--format=%A|%T|%N"]).arg(format!("--jobs={id}"));
     let output = squeue.output().map_err(SlurmError::NoSqueue)?;
@@ -102,7 +102,7 @@ fn allocations_of(id: &JobId) -> Result<Vec<Allocation>, SlurmError> {
     if !output.status.success() && !complaint.contains("Invalid job id") {
         return Err(SlurmError::SqueueFailed(complaint));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(Allocation::read).collect())
+    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(QueueEntry::read).collect())
 }
 
 pub struct SlurmJob {
@@ -117,7 +117,7 @@ pub struct SlurmJob {
 impl SlurmJob {
     pub fn find(id: JobId) -> Result<Self, SlurmError> {
         let allocations = allocations_of(&id)?;
-        let live: Vec<&Allocation> = allocations.iter().filter(|one| one.is_live()).collect();
+        let live: Vec<&QueueEntry> = allocations.iter().filter(|one| one.is_live()).collect();
         if live.is_empty() {
             return Err(match allocations.first() {
                 Some(one) => SlurmError::NotRunning { id, state: one.state.to_lowercase().into() },
@@ -145,7 +145,7 @@ impl SlurmJob {
             std::thread::sleep(LEAST_SPACING.saturating_sub(last_asked.elapsed()));
             *last_asked = Instant::now();
             let is_over =
-                allocations_of(&self.id).is_ok_and(|all| !all.iter().any(Allocation::is_live));
+                allocations_of(&self.id).is_ok_and(|all| !all.iter().any(QueueEntry::is_live));
             self.has_ended.store(is_over, Ordering::SeqCst);
         }
         self.is_known_to_have_ended()

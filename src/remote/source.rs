@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::link::{Incoming, Link};
+use super::link::{AgentLink, Incoming};
 use super::protocol::{ControlRequest, ControlState};
 use crate::bench::Job;
 use crate::driver::Termination;
@@ -32,7 +32,7 @@ struct UnansweredLoad {
 
 /// The loads and the scope that it has started stop when this is dropped.
 pub struct RemoteSource {
-    link: Arc<Link>,
+    link: Arc<AgentLink>,
     tenure: LinkTenure,
     subscription: u64,
     first_machine: Arc<Machine>,
@@ -49,7 +49,7 @@ pub struct RemoteSource {
 
 impl RemoteSource {
     pub fn subscribe(
-        link: Arc<Link>,
+        link: Arc<AgentLink>,
         machine: Arc<Machine>,
         tenure: LinkTenure,
         wake: Signal,

@@ -7,6 +7,7 @@ mod link_state;
 mod meter;
 mod nccl_topology;
 mod pairing;
+mod rest;
 mod roster;
 mod watch;
 

@@ -37,7 +37,7 @@ pub struct PortList {
     pub ports: Vec<WatchedPort>,
 }
 
-pub struct Roster {
+pub struct PortRoster {
     system: Arc<dyn Host>,
     host: HostInfo,
     gpus: Vec<GpuAddress>,
@@ -48,7 +48,7 @@ pub struct Roster {
     next_id: PortId,
 }
 
-impl Roster {
+impl PortRoster {
     pub fn new(system: Arc<dyn Host>, host: HostInfo, gpus: Vec<GpuAddress>) -> Self {
         Self {
             system,

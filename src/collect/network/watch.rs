@@ -11,7 +11,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::pairing::GpuAddress;
-use super::roster::{PortList, Roster, WatchedPort};
+use super::rest::NetworkRest;
+use super::roster::{PortList, PortRoster, WatchedPort};
 use crate::collect::turns::HUNG_AFTER;
 use crate::driver::Drivers;
 use crate::runtime::{Clock, Signal};
@@ -55,11 +56,21 @@ struct WatchState {
     reader: ReaderNumber,
     /// The present reader has been at one port, or at the list of them, since this time.
     reading_since: Option<Moment>,
+    rest: NetworkRest,
+}
+
+impl WatchState {
+    fn has_rates(&self) -> bool {
+        self.frames.values().all(|frame| match frame.traffic {
+            Ok(totals) => totals.rates().is_some(),
+            Err(why) => why != Missing::Gap,
+        })
+    }
 }
 
 struct PortReaders {
     clock: Arc<dyn Clock>,
-    roster: Mutex<Roster>,
+    roster: Mutex<PortRoster>,
     state: Mutex<WatchState>,
     asked: Signal,
     answered: Signal,
@@ -73,7 +84,7 @@ impl NetworkWatch {
     pub fn start(drivers: &Drivers, host: &HostInfo, gpus: Vec<GpuAddress>) -> io::Result<Self> {
         let watch = Self(Arc::new(PortReaders {
             clock: Arc::clone(&drivers.clock),
-            roster: Roster::new(Arc::clone(&drivers.host), host.clone(), gpus).into(),
+            roster: PortRoster::new(Arc::clone(&drivers.host), host.clone(), gpus).into(),
             state: Mutex::default(),
             asked: Signal::default(),
             answered: Signal::default(),
@@ -88,10 +99,13 @@ impl NetworkWatch {
         self.0.clock.spawn("network", Box::new(move || readers.run(number)))
     }
 
-    /// Asks for a round. It never waits.
+    /// Asks for a round, unless the reading is at rest. It never waits.
     pub fn ask(&self, wants_everything: bool) {
         self.replace_hung_reader();
         let mut state = self.0.state.lock();
+        if !wants_everything && state.rest.is_resting(self.0.clock.now()) {
+            return;
+        }
         state.is_slow |= state.requested > state.answered;
         state.requested.0 += 1;
         state.requested_at = self.0.clock.now();
@@ -177,6 +191,8 @@ impl PortReaders {
             state.wants_everything &= state.requested > round.number;
             state.is_slow = self.clock.now().since(began) >= PROMPT;
             state.reading_since = None;
+            let has_rates = state.has_rates();
+            state.rest.end_round(began, has_rates);
             drop(state);
             self.answered.raise();
         }
@@ -226,6 +242,13 @@ impl PortReaders {
             Some(mut meter) => meter.poll(self.clock.as_ref(), round.wants_everything),
             None => PortFrame::silent(port.info.id, Missing::Stale),
         };
-        self.state.lock().frames.insert(port.info.id, frame);
+        let (mut state, now) = (self.state.lock(), self.clock.now());
+        if port.info.kind.is_rdma() {
+            state.rest.stay_awake(now);
+        }
+        if let Some(earlier) = state.frames.remove(&port.info.id) {
+            state.rest.observe(now, &earlier, &frame);
+        }
+        state.frames.insert(port.info.id, frame);
     }
 }

@@ -8,7 +8,7 @@ use super::setup::ClusterSetup;
 use crate::commands::error::{describe, source_error};
 use crate::commands::setup::Setup;
 use crate::hosts::{HostAccess, Roster, RosterHost};
-use crate::remote::{Link, LinkEnding, RemoteHost};
+use crate::remote::{AgentLink, LinkEnding, RemoteHost};
 use crate::runtime::{Bug, Interrupt};
 use crate::sample::{HostTrouble, HostTroubleKind, Text};
 use crate::source::{Origin, SourceError};
@@ -43,7 +43,7 @@ impl HostRun {
         Self { name, setup, interrupt: Interrupt::default(), remote }
     }
 
-    pub fn link(&self) -> Option<Arc<Link>> {
+    pub fn link(&self) -> Option<Arc<AgentLink>> {
         self.remote.as_ref()?.latest_link()
     }
 

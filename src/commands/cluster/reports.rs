@@ -38,8 +38,9 @@ fn status_of_check(gathered: &GatheredHosts, setup: &Setup, interrupt: &Interrup
 }
 
 pub fn doctor(cluster: ClusterSetup, arguments: &DoctorArguments) -> Result<u8> {
+    let interrupt = watch_signals()?;
     doctor::announce(&cluster.shared, arguments)?;
-    let (cluster, interrupt) = (cluster.start_recording()?, watch_signals()?);
+    let cluster = cluster.start_recording()?;
     let mut gathered = GatheredHosts::gather(&cluster, &interrupt, &|setup, interrupt| {
         let Watched { gathered: diagnosis, recorded } =
             doctor::diagnose(setup, arguments, interrupt)?;

@@ -82,7 +82,7 @@ fn hosts_that_differ_by_design_raise_no_fault() {
     let (eight, four, other) = (
         node(""),
         node("[gpu]\ncount = 4\n[[port]]\nkind = 'infiniband'\ncount = 8"),
-        brief_of(&based("dgx-a100", "")),
+        brief_of(&based("dgx-a100", "[host]\ndriver = '580.95.05'")),
     );
     assert_eq!(alarms(&compare(&[&eight, &eight, &eight, &other], GpuCounts::Alike)), [""; 0]);
     assert_eq!(alarms(&compare(&[&eight, &eight, &eight, &four], GpuCounts::MayDiffer)), [""; 0]);

@@ -105,7 +105,7 @@ fn the_table_names_the_odd_hosts_and_shows_a_gap_as_a_gap() {
     desk.keys("n+");
     let large = desk.screen(LARGE);
     let away = large.lines().find(|line| line.contains("n002")).unwrap();
-    assert!(away.contains("▆····") && away.contains("····▆"), "{away}");
+    assert!(away.contains("▇····") && away.contains("····▇"), "{away}");
     insta::assert_snapshot!("cluster_large", large);
 }
 

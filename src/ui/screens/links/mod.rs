@@ -132,5 +132,6 @@ fn draw_pane_names(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
         canvas.row(place, 0).text(&format!(" {} ", pane.name()), ink);
         canvas.on_click(place, Action::PickPane(pane));
     }
-    canvas.row(area, 0).caption(&names::all_names(scene.model, scene.gpu), Role::Text);
+    let names = names::all_names(scene.model, scene.gpu, area.width.saturating_sub(2));
+    canvas.row(area, 0).caption(&names, Role::Text);
 }
