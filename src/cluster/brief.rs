@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::finding::HostFinding;
 use super::profile::HostProfile;
 use crate::doctor::Report;
-use crate::model::{Channel, Gpu, Model, TrafficSum, WireKind};
+use crate::model::{Channel, Gpu, Model, Port, TrafficSum, WireKind};
 use crate::sample::{Duplex, GpuId, Missing, Reading, Text, keywords};
 use crate::units::Rate;
 
@@ -145,7 +145,7 @@ impl HostBrief {
         let pcie: Vec<Channel> = model.gpus.iter().map(Gpu::host_channel).collect();
         let nvlink: Vec<Channel> = model.gpus.iter().map(nvlink_of).collect();
         let wires = model.ports.iter().filter(|port| port.is_wire());
-        let network: Vec<Channel> = wires.map(|port| port.channel()).collect();
+        let network: Vec<Channel> = wires.map(Port::channel).collect();
         let flows = model.flows.iter().map(|flow| &flow.status);
         Self {
             simulated: model.machine.simulated,

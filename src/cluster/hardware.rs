@@ -250,10 +250,10 @@ struct Dissenter<'a> {
     sharing: usize,
 }
 
-fn dissenters<'a>(
-    hosts: &'a [ComparedHost],
+fn dissenters(
+    hosts: &[ComparedHost],
     read: fn(&HostProfile) -> Option<&Text>,
-) -> Vec<Dissenter<'a>> {
+) -> Vec<Dissenter<'_>> {
     let known =
         hosts.iter().enumerate().filter_map(|(host, one)| Some((read(&one.profile)?, host)));
     let sets = sets_by_key(known);

@@ -102,21 +102,20 @@ fn read_section(section: SavedSection<'_>, path: &Path) -> Result<SavedHost, Sav
         HostTrouble::new(HostTroubleKind::Incomplete, cause, "Make its report again.")
     });
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let names = match section.address {
-        Some(address) => vec![
+    let names = if let Some(address) = section.address {
+        vec![
             address.clone(),
             format!("{stem}:{address}").into(),
             format!("{}:{address}", path.display()).into(),
-        ],
-        None => {
-            let own = report.as_ref().and_then(|report| report.host_name.clone());
-            let own = own.filter(|name| !name.is_empty() && **name != *REDACTED);
-            vec![
-                own.unwrap_or_else(|| stem.as_ref().into()),
-                stem.into(),
-                path.to_string_lossy().into(),
-            ]
-        }
+        ]
+    } else {
+        let own = report.as_ref().and_then(|report| report.host_name.clone());
+        let own = own.filter(|name| !name.is_empty() && **name != *REDACTED);
+        vec![
+            own.unwrap_or_else(|| stem.as_ref().into()),
+            stem.into(),
+            path.to_string_lossy().into(),
+        ]
     };
     Ok(SavedHost { names, report, trouble })
 }

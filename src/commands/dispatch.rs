@@ -77,7 +77,7 @@ fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
         Some(CliCommand::Man) => manual::man_page(),
         Some(CliCommand::Bench(arguments)) if arguments.list => manual::list_experiments(),
         command if flags.is_of_a_cluster() && !is_for_one_machine(command.as_ref()) => {
-            dispatch_to_cluster(flags, command)
+            dispatch_to_cluster(&flags, command)
         }
         Some(CliCommand::Bench(arguments)) => bench::run(&Setup::new(flags)?, &arguments),
         Some(CliCommand::Stat { count, format, ports, .. }) => {
@@ -113,7 +113,7 @@ fn is_for_one_machine(command: Option<&CliCommand>) -> bool {
     )
 }
 
-fn dispatch_to_cluster(flags: SharedOptions, command: Option<CliCommand>) -> Result<u8> {
+fn dispatch_to_cluster(flags: &SharedOptions, command: Option<CliCommand>) -> Result<u8> {
     let setup = ClusterSetup::new(flags)?;
     match command {
         Some(CliCommand::Stat { count, format, ports, .. }) => {

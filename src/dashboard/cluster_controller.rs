@@ -241,10 +241,10 @@ impl ClusterController {
             }
             ClusterCommand::Open(position) => self.open(position),
             ClusterCommand::TogglePause => {
-                self.cluster.as_ref()?.hosts.play(HostsMove::TogglePause)
+                self.cluster.as_ref()?.hosts.play(HostsMove::TogglePause);
             }
             ClusterCommand::Play(playback) => {
-                self.cluster.as_ref()?.hosts.play(move_for(&playback)?)
+                self.cluster.as_ref()?.hosts.play(move_for(&playback)?);
             }
         }
         None

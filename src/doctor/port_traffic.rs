@@ -52,7 +52,9 @@ fn even_for_job(exam: &mut Examination<'_>, working: &[GpuId]) {
         match uneven_ports(like, working, are_all_working, model.now()) {
             Ok(uneven) => {
                 exam.mark_checked();
-                uneven.iter().for_each(|uneven| exam.report(left_idle(uneven)));
+                if let Some(uneven) = uneven {
+                    exam.report(left_idle(&uneven));
+                }
             }
             Err(why) => skip_for_want_of_rates(exam, why),
         }
@@ -99,7 +101,9 @@ pub fn uses_rdma(exam: &mut Examination<'_>) {
     match tcp_fallback(&model.ports, model.now()) {
         Ok(fallback) => {
             exam.mark_checked();
-            fallback.iter().for_each(|fallback| exam.report(over_tcp(fallback, &working)));
+            if let Some(fallback) = fallback {
+                exam.report(over_tcp(&fallback, &working));
+            }
         }
         Err(why) => skip_for_want_of_rates(exam, why),
     }

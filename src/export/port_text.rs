@@ -110,7 +110,7 @@ pub fn side_by_side(concerned: &[&Port], healthy: Option<&Port>) -> TextTable {
     let mut titles = vec![String::new()];
     titles.extend(concerned.iter().map(|port| port.info.name.to_string()));
     titles.extend(healthy.map(|port| format!("{} (healthy)", port.info.name)));
-    let figures: [(&str, fn(&Port) -> String); 7] = [
+    let figures: [(&str, PortFigure); 7] = [
         ("card", |port| or_blank(port.info.board.as_ref())),
         ("bus id", |port| or_blank(port.info.bus_id.as_ref())),
         ("nearest GPUs", |port| nearest_gpus(&port.info)),
@@ -124,3 +124,5 @@ pub fn side_by_side(concerned: &[&Port], healthy: Option<&Port>) -> TextTable {
     });
     TextTable { titles, rows: rows.into() }
 }
+
+type PortFigure = fn(&Port) -> String;

@@ -50,8 +50,8 @@ fn describe(model: &Model, gpu: &Gpu) -> Field {
     let analysis = gpu.job.best_analysis().ok_or(why_unknown);
     (gpu::identity(model, gpu).and(object! { "status": gpu.frame.status }))
         .and(trace_fields(model, gpu.job.trace()))
-        .and(figures(gpu, analysis))
-        .and(verdict(analysis))
+        .and(figures(gpu, analysis.as_ref().map_err(|why| *why)))
+        .and(verdict(analysis.as_ref().map_err(|why| *why)))
 }
 
 fn trace_fields(model: &Model, trace: Option<&Trace>) -> Field {
@@ -68,7 +68,7 @@ fn resolution(trace: &Trace) -> Reading<Duration> {
     trace.resolution().ok_or(trace.source().err().unwrap_or(Missing::Gap))
 }
 
-fn figures(gpu: &Gpu, analysis: Reading<JobAnalysis>) -> Field {
+fn figures(gpu: &Gpu, analysis: Reading<&JobAnalysis>) -> Field {
     let activity = analysis.map(|analysis| *analysis.activity());
     let link = analysis.and_then(|analysis| analysis.link_use().ok_or(Missing::Gap));
     object! {
@@ -89,14 +89,14 @@ fn direction(direction: Reading<DirectionUse>) -> Field {
     }
 }
 
-fn verdict(analysis: Reading<JobAnalysis>) -> Field {
-    let causes = analysis.iter().flat_map(JobAnalysis::causes);
+fn verdict(analysis: Reading<&JobAnalysis>) -> Field {
+    let causes = analysis.into_iter().flat_map(JobAnalysis::causes);
     object! {
-        "bound": analysis.map_or(Bound::Unclear, |analysis| analysis.bound()),
-        "shared": analysis.map(|analysis| analysis.is_shared()),
+        "bound": analysis.map_or(Bound::Unclear, JobAnalysis::bound),
+        "shared": analysis.map(JobAnalysis::is_shared),
         "possible_speedup": analysis.map(|analysis| analysis.possible_speedup().map(rounded)),
-        "waits_for": analysis.map(|analysis| analysis.waits_for()),
-        "what_to_do": analysis.map(|analysis| analysis.what_to_do()),
+        "waits_for": analysis.map(JobAnalysis::waits_for),
+        "what_to_do": analysis.map(JobAnalysis::what_to_do),
         "causes": Field::list(causes.map(cause)),
     }
 }

@@ -225,7 +225,9 @@ impl<'a> Connection<'a> {
     fn receive_message(&mut self, message: AgentMessage) {
         match &message {
             AgentMessage::Heartbeat(now) => {
-                now.iter().for_each(|now| self.link.clock.note_heartbeat(*now))
+                if let Some(now) = now {
+                    self.link.clock.note_heartbeat(*now);
+                }
             }
             AgentMessage::Brief(_) => self.last_figures = Instant::now(),
             AgentMessage::PastBegins => self.intake.begin_past(),

@@ -58,7 +58,7 @@ impl RecordIntake {
                 self.follow_wall_clock(frame.at, link);
             }
             (Record::Digest(digest), Some(machine)) => {
-                Arc::make_mut(digest).started = machine.started
+                Arc::make_mut(digest).started = machine.started;
             }
             _ => {}
         }

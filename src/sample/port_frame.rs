@@ -137,10 +137,10 @@ impl PortFrame {
 
     /// The errors of all kinds since watching began, over the counters that can be read.
     pub fn errors_gained(&self) -> Reading<u64> {
-        let counts = self.errors.iter().map(|errors| errors.count);
+        let mut counts = self.errors.iter().map(|errors| errors.count);
         let known = counts.clone().flatten().map(|count| count.gained).reduce(u64::saturating_add);
         known.ok_or_else(|| {
-            let why = counts.filter_map(Result::err).next();
+            let why = counts.find_map(Result::err);
             why.or(self.state.err()).unwrap_or(Missing::Unsupported)
         })
     }

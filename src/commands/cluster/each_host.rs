@@ -80,5 +80,7 @@ pub fn host_runs(cluster: &ClusterSetup) -> Vec<HostRun> {
 /// Has every host wind up.
 pub fn interrupt_all(roster: &Roster, runs: &[HostRun], status: u8) {
     roster.stop_connecting();
-    runs.iter().for_each(|run| run.interrupt.raise(status));
+    for run in runs {
+        run.interrupt.raise(status);
+    }
 }

@@ -51,8 +51,8 @@ pub struct ClusterSetup {
 }
 
 impl ClusterSetup {
-    pub fn new(flags: SharedOptions) -> Result<Self> {
-        refuse_conflicts(&flags)?;
+    pub fn new(flags: &SharedOptions) -> Result<Self> {
+        refuse_conflicts(flags)?;
         let label = match (&flags.replay, &flags.demo) {
             (Some(_), _) => Source::Replay,
             (None, Some(_)) => Source::Demo,
@@ -60,8 +60,8 @@ impl ClusterSetup {
         };
         let shared = Setup::on(Arc::new(NoSingleHost(label)), flags.clone())?;
         let roster = match &flags.replay {
-            Some(path) => recorded_roster(path, &flags, shared.options.redact)?,
-            None => live_roster(&flags, &shared.options, label)?,
+            Some(path) => recorded_roster(path, flags, shared.options.redact)?,
+            None => live_roster(flags, &shared.options, label)?,
         };
         allow_open_files(OTHER_FILES + FILES_FOR_A_HOST * roster.hosts.len() as u64);
         Ok(Self { shared, roster })

@@ -97,7 +97,7 @@ impl BoundTally {
                 self.expect_a_new_job();
                 self.spent.add(Bound::Idle, activity.time);
             }
-            Err(_) => self.add_verdict(job.judge(activity), job),
+            Err(_) => self.add_verdict(&job.judge(activity), job),
         }
     }
 
@@ -126,22 +126,22 @@ impl BoundTally {
 
     fn close_window(&mut self, job: &JobWatch) {
         if let Some(earlier) = self.unexplained.take() {
-            self.add_verdict(job.judge(earlier), job);
+            self.add_verdict(&job.judge(earlier), job);
         }
         match self.window.take().map(|window| job.judge(window)) {
             Some(analysis) if analysis.bound() == Bound::Unclear => {
                 self.unexplained = Some(*analysis.activity());
             }
-            Some(analysis) => self.add_verdict(analysis, job),
+            Some(analysis) => self.add_verdict(&analysis, job),
             None => {}
         }
     }
 
-    fn add_verdict(&mut self, analysis: JobAnalysis, job: &JobWatch) {
+    fn add_verdict(&mut self, analysis: &JobAnalysis, job: &JobWatch) {
         let (bound, activity) = (analysis.bound(), *analysis.activity());
         self.spent.add(bound, activity.time);
         let Some(judged) = self.judged.get_mut(&bound) else {
-            self.judged.insert(bound, Judged { activity, analysis });
+            self.judged.insert(bound, Judged { activity, analysis: *analysis });
             return;
         };
         judged.activity = judged.activity.merged(activity);

@@ -163,7 +163,8 @@ fn add_rdma_counters(tree: &mut HostTree, plan: &Plan, port: usize, directory: &
                 .for_each(|path| tree.add(path, HostFile::Refusing));
         }
         (PortCounters::Stuck, _) => {
-            [standard.rx, standard.tx].into_iter().for_each(|path| tree.text(path, u32::MAX))
+            tree.text(standard.rx, u32::MAX);
+            tree.text(standard.tx, u32::MAX);
         }
         (PortCounters::Working, PortKind::Efa) => {
             let paths = Duplex { rx: "hw_counters/rx_bytes", tx: "hw_counters/tx_bytes" };

@@ -76,7 +76,7 @@ impl ClusterApp {
             Some(Action::Redraw) => return Some(ClusterCommand::Redraw),
             Some(action) if self.state.sheet.is_some() => self.on_sheet(action),
             Some(Action::Accept) if self.state.is_typing_filter => {
-                self.state.is_typing_filter = false
+                self.state.is_typing_filter = false;
             }
             Some(action) => return self.on_overview(action, view?.model),
             None => self.type_text(input),
@@ -90,7 +90,7 @@ impl ClusterApp {
             _ if !self.state.is_typing_filter => {}
             Input::Key(key) => _ = filter.edit(*key),
             Input::Paste(text) => {
-                Text::from(text).chars().for_each(|typed| _ = filter.edit(Key::Char(typed)))
+                Text::from(text).chars().for_each(|typed| _ = filter.edit(Key::Char(typed)));
             }
             Input::Click { .. } | Input::Wheel { .. } => {}
         }

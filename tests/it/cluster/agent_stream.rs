@@ -30,19 +30,24 @@ fn records() -> Vec<Record> {
 
 fn sound_stream() -> Vec<u8> {
     let mut bytes = Vec::new();
-    let mut encoder = StreamEncoder::greet(&mut bytes).unwrap();
-    encoder.write_message(BRIEF.clone()).unwrap();
-    records().iter().for_each(|record| encoder.write_record(record).unwrap());
-    encoder.flush().unwrap();
+    let mut encoder = StreamEncoder::greet(&mut bytes).expect("memory takes every write");
+    encoder.write_message(BRIEF.clone()).expect("memory takes every write");
+    for record in records() {
+        encoder.write_record(&record).expect("memory takes every write");
+    }
+    encoder.flush().expect("memory takes every write");
     drop(encoder);
     bytes
 }
 
 fn stream_of(text: &[u8]) -> Vec<u8> {
-    let mut encoder =
-        zstd::Encoder::new(format!("{GREETING_START}1 0.1.0\n").into_bytes(), 1).unwrap();
-    encoder.window_log(WINDOW_LOG).and_then(|()| encoder.write_all(text)).unwrap();
-    encoder.finish().unwrap()
+    let mut encoder = zstd::Encoder::new(format!("{GREETING_START}1 0.1.0\n").into_bytes(), 1)
+        .expect("memory takes every write");
+    encoder
+        .window_log(WINDOW_LOG)
+        .and_then(|()| encoder.write_all(text))
+        .expect("memory takes every write");
+    encoder.finish().expect("memory takes every write")
 }
 
 fn decoded(bytes: &[u8], piece: usize) -> Result<Vec<Received>, StreamError> {
@@ -104,7 +109,7 @@ fn damaged_bytes_never_give_a_record_that_was_not_sent() {
 fn leaves(value: &Value, path: &str, found: &mut Vec<String>) {
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, one)| leaves(one, &format!("{path}/{key}"), found))
+            fields.iter().for_each(|(key, one)| leaves(one, &format!("{path}/{key}"), found));
         }
         Value::Array(items) => items
             .iter()

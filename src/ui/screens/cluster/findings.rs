@@ -108,8 +108,7 @@ fn write_state(page: &mut Document, host: &WatchedHost) {
     match &host.standing.state {
         HostState::Connecting => _ = page.paragraph("It has given no figures yet.", Role::Muted),
         HostState::Silent => {
-            _ = page
-                .paragraph("It is connected, but its figures have stopped coming.", Role::Warning)
+            page.paragraph("It is connected, but its figures have stopped coming.", Role::Warning);
         }
         HostState::Failed { trouble, .. } => {
             page.entry("Cause", 7, &phrase(&*trouble.cause, Role::Text));
