@@ -4,8 +4,8 @@
 Usage: scripts/ethernet_check.py PATH_TO_GPULINKTOP
 
 The interfaces are a veth pair between two network namespaces that this script makes for itself, so
-nothing leaves the machine and no root is needed. It needs iproute2 and unprivileged user namespaces.
-The GPU is the stand-in driver, which `cargo test` builds beside the binary.
+nothing leaves the machine and no root is needed. It needs iproute2 and unprivileged user
+namespaces. The GPU is the stand-in driver, which `cargo test` builds beside the binary.
 """
 
 import json

@@ -18,7 +18,8 @@ GPU_FILES = ["/dev/null", "/dev/zero"]
 def configuration(folder: Path) -> str:
     here = socket.gethostname().split(".")[0]
     nodes = [
-        f"NodeName={node} NodeHostname={here} NodeAddr=127.0.0.1 Port={17001 + place} CPUs=2 Gres=gpu:2"
+        f"NodeName={node} NodeHostname={here} NodeAddr=127.0.0.1 Port={17001 + place} "
+        "CPUs=2 Gres=gpu:2"
         for place, node in enumerate(NODES)
     ]
     return "\n".join(
@@ -62,7 +63,9 @@ class Slurm:
         self.start("slurmctld", "-D")
         for node in NODES:
             self.start("slurmd", "-D", "-N", node)
-        seconds_until("three idle nodes", lambda: self.ask("sinfo", "-h", "-o%t %D") == "idle 3", self.logs)
+        seconds_until(
+            "three idle nodes", lambda: self.ask("sinfo", "-h", "-o%t %D") == "idle 3", self.logs
+        )
 
     def start(self, daemon: str, *arguments: str) -> None:
         quiet = subprocess.DEVNULL
@@ -72,7 +75,9 @@ class Slurm:
         self.stack.callback(process.terminate)
 
     def ask(self, *command: str) -> str:
-        ended = subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
+        ended = subprocess.run(
+            command, env=self.environment, capture_output=True, text=True, check=False
+        )
         return ended.stdout.strip()
 
     def logs(self) -> str:
@@ -92,13 +97,21 @@ def check_reports(viewer: Viewer, job: str) -> None:
     hosts = viewer.report(0, f"--job={job}", "doctor")["hosts"]
     expect("the job's nodes answer", [host["address"] for host in hosts] == NODES, hosts)
     unknown = viewer.run("--job=999999", "doctor")
-    expect("an unknown job is refused", unknown.returncode == 2 and "999999" in unknown.stderr, unknown)
+    expect(
+        "an unknown job is refused", unknown.returncode == 2 and "999999" in unknown.stderr, unknown
+    )
 
 
 def check_end_of_job(viewer: Viewer, slurm: Slurm, job: str) -> None:
     pipe = subprocess.PIPE
     stat, summary = (
-        subprocess.Popen(viewer.command(f"--job={job}", "--gpus=0", *view, "--format=json"), env=viewer.environment, stdout=pipe, stderr=pipe, text=True)
+        subprocess.Popen(
+            viewer.command(f"--job={job}", "--gpus=0", *view, "--format=json"),
+            env=viewer.environment,
+            stdout=pipe,
+            stderr=pipe,
+            text=True,
+        )
         for view in (["stat", "--interval=2s"], ["summary", "--for=1h"])
     )
     with Dashboard(viewer, f"--job={job}") as dashboard:
@@ -112,11 +125,22 @@ def check_end_of_job(viewer: Viewer, slurm: Slurm, job: str) -> None:
         print(f"Slurm: the dashboard ended {took:.2f} s after the job was let finish")
     for process in (stat, summary):
         printed, said = process.communicate(timeout=60)
-        expect("it ends well with the job", process.returncode == 0 and "has ended" in said, said + printed[-2000:])
-    expect("the summary covers all nodes", all(host["gpus"] for host in json.loads(printed)["hosts"]), printed)
+        expect(
+            "it ends well with the job",
+            process.returncode == 0 and "has ended" in said,
+            said + printed[-2000:],
+        )
+    expect(
+        "the summary covers all nodes",
+        all(host["gpus"] for host in json.loads(printed)["hosts"]),
+        printed,
+    )
     expect("no agent is left", not viewer.agents())
     expect("the job's next step ran", (slurm.folder / "second-step").exists())
-    seconds_until("the job to complete", lambda: "JobState=COMPLETED" in slurm.ask("scontrol", "show", "job", job))
+    seconds_until(
+        "the job to complete",
+        lambda: "JobState=COMPLETED" in slurm.ask("scontrol", "show", "job", job),
+    )
     account = slurm.ask("scontrol", "--details", "show", "job", job)
     expect("the job's exit code is its own", " ExitCode=0:0" in account, account)
     print("Slurm:", next(word for word in account.split() if word.startswith("DerivedExitCode")))

@@ -84,13 +84,19 @@ def configure_client(folder: Path, jump: Server, nodes: Server, mortal: Server) 
 
 def check_reports(viewer: Viewer) -> None:
     plain = ["ssh", "j1", "true"]
-    printed = subprocess.run(plain, env=viewer.environment, capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        plain, env=viewer.environment, capture_output=True, text=True, check=True
+    )
     expect("the start-up file prints", CHATTER in printed.stdout, printed)
     report = viewer.report(0, "--hosts=j[1-12]", "--gpus=0-1", "doctor")
     expect("twelve hosts answer through the jump host", len(report["hosts"]) == 12, report)
     report = viewer.report(1, "--hosts=n1,stranger,beyond-stranger", "--gpus=0", "doctor")
     kinds = [host["error_kind"] for host in report["hosts"]]
-    expect("an unknown key is refused, also a jump host's", kinds == [None, "host-key", "host-key"], report)
+    expect(
+        "an unknown key is refused, also a jump host's",
+        kinds == [None, "host-key", "host-key"],
+        report,
+    )
     expect("no key was accepted", "unknown" not in (viewer.folder / "known_hosts").read_text())
     report = viewer.report(1, "--hosts=n1", "--remote-path=/no such/path; echo", "doctor")
     expect("a missing binary is named", report["hosts"][0]["error_kind"] == "no-binary", report)
@@ -100,7 +106,9 @@ def check_reports(viewer: Viewer) -> None:
 def check_sixteen_hosts(viewer: Viewer) -> None:
     with Dashboard(viewer, "--hosts=n[01-16]", "--interval=1s") as dashboard:
         dashboard.shows("16 hosts  128 GPUs")
-        print(f"ssh: 16 hosts on screen after {time.monotonic() - dashboard.began:.2f} s (target 3 s)")
+        print(
+            f"ssh: 16 hosts on screen after {time.monotonic() - dashboard.began:.2f} s (target 3 s)"
+        )
         expect("each host has an agent", len(viewer.agents()) == 16)
         os.kill(dashboard.pid(), signal.SIGKILL)
         took = seconds_until("the agents to end", lambda: not viewer.agents())
@@ -132,7 +140,9 @@ def check_failing_hosts(viewer: Viewer, jump: Server, mortal: Server) -> None:
 def check(binary: str) -> None:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True
+        )
         (folder / ".bashrc").write_text(f"echo {CHATTER}; printf 'no newline'; nosuchmodule\n")
         jump, nodes, mortal = servers = [Server(folder) for _ in range(3)]
         for server in servers:

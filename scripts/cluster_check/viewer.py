@@ -19,7 +19,9 @@ def expect(what: str, holds: object, details: object = "") -> None:
         sys.exit(f"FAILED: {what}\n{details}")
 
 
-def seconds_until(what: str, holds: Callable[[], object], details: Callable[[], str] = str) -> float:
+def seconds_until(
+    what: str, holds: Callable[[], object], details: Callable[[], str] = str
+) -> float:
     began = time.monotonic()
     while not holds():
         if time.monotonic() - began > PATIENCE_SECONDS:
@@ -51,7 +53,9 @@ class Viewer:
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         command = self.command(*arguments)
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, env=self.environment, capture_output=True, text=True, check=False
+        )
 
     def report(self, status: int, *arguments: str) -> dict[str, Any]:
         ended = self.run(*arguments, "--format=json")
@@ -76,7 +80,12 @@ class Dashboard:
     def __init__(self, viewer: Viewer, *arguments: str) -> None:
         socket = viewer.folder / f"tmux{time.monotonic_ns()}"
         self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", str(socket)]
-        words = ["env", f"PATH={viewer.environment['PATH']}", "LANG=C.UTF-8", *viewer.command(*arguments)]
+        words = [
+            "env",
+            f"PATH={viewer.environment['PATH']}",
+            "LANG=C.UTF-8",
+            *viewer.command(*arguments),
+        ]
         line = f"{shlex.join(words)}; echo exit status $?; sleep 600"
         self.began = time.monotonic()
         start = [*self.tmux, "new-session", "-d", "-x", "160", "-y", "48", "sh", "-c", line]
@@ -89,7 +98,9 @@ class Dashboard:
         self.ask("kill-server")
 
     def ask(self, *command: str) -> str:
-        return subprocess.run([*self.tmux, *command], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [*self.tmux, *command], capture_output=True, text=True, check=True
+        ).stdout
 
     def screen(self) -> str:
         return self.ask("capture-pane", "-p")

@@ -5,7 +5,7 @@ use super::report::{ClusterReport, folded};
 use super::subject::{ComparedHost, GpuCounts, PlacedFinding};
 use super::{copies, hardware, pace};
 use crate::doctor::{Finding, FindingId, Severity, outside_text};
-use crate::sample::{HostTrouble, HostTroubleKind};
+use crate::sample::{HostTrouble, HostTroubleKind, Text};
 
 type ClusterRule = fn(&[ComparedHost]) -> Vec<PlacedFinding>;
 
@@ -30,11 +30,15 @@ pub fn examine_hosts(hosts: &[ComparedHost], gpu_counts: GpuCounts) -> ClusterRe
         let own = one.findings.iter().cloned().chain(one.trouble.as_ref().map(unchecked));
         findings.extend(own.map(|finding| PlacedFinding { host, finding }));
     }
+    let ignored = hosts.iter().enumerate().flat_map(|(host, one)| {
+        one.ignored.iter().map(move |finding| PlacedFinding { host, finding: finding.clone() })
+    });
+    let names: Vec<Text> = hosts.iter().map(|host| host.name.clone()).collect();
     let is_unchecked = |host: &usize| hosts[*host].trouble.is_some() || !hosts[*host].has_answered;
     ClusterReport {
-        names: hosts.iter().map(|host| host.name.clone()).collect(),
-        findings: folded(findings),
-        ignored: Vec::new(),
+        findings: folded(findings, &names),
+        ignored: folded(ignored.collect(), &names),
+        names,
         unchecked: (0..hosts.len()).filter(is_unchecked).collect(),
     }
 }
@@ -48,7 +52,7 @@ fn unchecked(trouble: &HostTrouble) -> HostFinding {
         HostTroubleKind::NoBinary => "It has no gpulinktop that can be run.",
         HostTroubleKind::Architecture => "The gpulinktop there is built for another architecture.",
         HostTroubleKind::Version => "The gpulinktop there is of a version that does not fit.",
-        HostTroubleKind::Refused => "gpulinktop ran there, and could not do what was asked.",
+        HostTroubleKind::Refused => "What was asked could not be done for it.",
         HostTroubleKind::NoDriver => "Its driver cannot be used.",
         HostTroubleKind::Garbled => "What it sends cannot be read.",
         HostTroubleKind::Lost => "The connection to it was lost.",

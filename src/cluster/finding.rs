@@ -40,6 +40,10 @@ impl HostFinding {
         *self.id == *id.word()
     }
 
+    pub fn is_about_the_same_as(&self, other: &Self) -> bool {
+        self.id == other.id && self.gpus == other.gpus && self.ports == other.ports
+    }
+
     pub fn is_alarm(&self) -> bool {
         self.severity > Severity::Note
     }

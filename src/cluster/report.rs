@@ -20,6 +20,27 @@ pub struct ClusterFinding {
     pub do_figures_differ: bool,
 }
 
+/// The numbers in these are no measurements, but say what the finding is.
+const NEVER_MEASURED: [FindingId; 17] = [
+    FindingId::Xid,
+    FindingId::OtherDriver,
+    FindingId::OtherGpuModel,
+    FindingId::PcieLinkSlow,
+    FindingId::PcieLinkDiffers,
+    FindingId::PcieNarrowHop,
+    FindingId::NvlinkDown,
+    FindingId::PortSlow,
+    FindingId::PortPcieSlow,
+    FindingId::SlowerPcie,
+    FindingId::SlowerPort,
+    FindingId::FewerGpus,
+    FindingId::FewerNvlinks,
+    FindingId::FewerPorts,
+    FindingId::ExpectedGpus,
+    FindingId::ExpectedPcie,
+    FindingId::ExpectedNics,
+];
+
 /// Findings that agree in this are one finding.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct FoldingKey {
@@ -33,8 +54,7 @@ struct FoldingKey {
 
 impl FoldingKey {
     fn of(finding: &HostFinding) -> Self {
-        // In these the number is not a measurement, but says what the finding is.
-        let is_exact = [FindingId::Xid, FindingId::OtherDriver].iter().any(|id| finding.is(*id));
+        let is_exact = NEVER_MEASURED.iter().any(|id| finding.is(*id));
         let is_figure = |letter: char| !is_exact && (letter.is_ascii_digit() || letter == '.');
         Self {
             id: finding.id.clone(),
@@ -48,9 +68,10 @@ impl FoldingKey {
 }
 
 /// The gravest come first, and among equals those that set fewer hosts apart.
-pub(super) fn folded(findings: Vec<PlacedFinding>) -> Vec<ClusterFinding> {
+pub(super) fn folded(findings: Vec<PlacedFinding>, names: &[Text]) -> Vec<ClusterFinding> {
     let alike = sets_by_key(findings.into_iter().map(|one| (FoldingKey::of(&one.finding), one)));
-    let mut folded: Vec<ClusterFinding> = alike.into_values().filter_map(fold).collect();
+    let mut folded: Vec<ClusterFinding> =
+        alike.into_values().filter_map(|alike| fold(alike, names)).collect();
     folded.sort_by_key(|ClusterFinding { hosts, finding, .. }| {
         let is_data_loss = finding.is(FindingId::DataLoss);
         (!is_data_loss, Reverse(finding.severity), !finding.ongoing, hosts.len(), hosts[0])
@@ -58,12 +79,16 @@ pub(super) fn folded(findings: Vec<PlacedFinding>) -> Vec<ClusterFinding> {
     folded
 }
 
-fn fold(alike: Vec<PlacedFinding>) -> Option<ClusterFinding> {
+fn fold(alike: Vec<PlacedFinding>, names: &[Text]) -> Option<ClusterFinding> {
     let hosts: BTreeSet<usize> = alike.iter().map(|one| one.host).collect();
-    let first = alike.iter().min_by_key(|one| one.host)?.finding.clone();
-    let do_figures_differ = (alike.into_iter()).any(|other| {
-        other.finding.summary != first.summary || other.finding.evidence != first.evidence
-    });
+    let PlacedFinding { host, finding } = alike.iter().min_by_key(|one| one.host)?;
+    let (name, mut first) = (&names[*host], finding.clone());
+    let do_summaries_differ = alike.iter().any(|other| other.finding.summary != first.summary);
+    let do_figures_differ = do_summaries_differ
+        || alike.into_iter().any(|other| other.finding.evidence != first.evidence);
+    if do_summaries_differ {
+        first.summary = format!("{} The figures are those of {name}.", first.summary).into();
+    }
     Some(ClusterFinding { hosts: hosts.into_iter().collect(), finding: first, do_figures_differ })
 }
 

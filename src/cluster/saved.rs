@@ -175,7 +175,7 @@ pub struct SavedSection<'a> {
 
 /// A report on one host has one section, and one that was made with `--hosts` has many.
 pub fn sections_in(document: &Value) -> Vec<SavedSection<'_>> {
-    let Some(hosts) = document["hosts"].as_array() else {
+    let Some(hosts) = document["hosts"].as_array().filter(|hosts| !hosts.is_empty()) else {
         return vec![SavedSection { address: None, document: Some(document), error: None }];
     };
     let sections = hosts.iter().map(|host| SavedSection {

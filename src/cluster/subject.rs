@@ -27,6 +27,8 @@ pub struct ComparedHost {
     /// It is empty for a host that never answered.
     pub profile: HostProfile,
     pub findings: Vec<HostFinding>,
+    /// Its own report set these aside.
+    pub ignored: Vec<HostFinding>,
     pub copies: Vec<MeasuredCopy>,
     pub has_answered: bool,
 }
@@ -43,6 +45,7 @@ impl ComparedHost {
             self.profile = report.profile.clone();
         }
         self.findings.extend(report.findings.iter().cloned());
+        self.ignored.extend(report.ignored.iter().cloned());
         if report.kind == ReportKind::Bench {
             self.findings.extend(bench_findings::of_copies(&report.copies));
         }
@@ -56,7 +59,8 @@ impl ComparedHost {
         ids: &[FindingId],
         concerns: impl Fn(&HostFinding) -> bool,
     ) -> bool {
-        let mut standing = self.findings.iter().filter(|one| one.ongoing && one.is_alarm());
+        let all = self.findings.iter().chain(&self.ignored);
+        let mut standing = all.filter(|one| one.ongoing && one.is_alarm());
         standing.any(|one| ids.iter().any(|id| one.is(*id)) && concerns(one))
     }
 

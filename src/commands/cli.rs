@@ -188,7 +188,7 @@ pub struct DoctorArguments {
     shared: SharedOptions,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SummaryArguments {
     /// How long a span [default: 10s, or all of a recording]
     #[arg(long = "for", value_name = "TIME", value_parser = parse_span, conflicts_with = "to")]

@@ -98,7 +98,8 @@ fn read_file(path: &Path) -> Result<Vec<SavedHost>> {
 fn read_section(section: SavedSection<'_>, path: &Path) -> Result<SavedHost, SavedReportError> {
     let report = section.document.map(HostReport::read).transpose()?;
     let shortcoming = report.as_ref().and_then(|report| report.shortcoming.clone());
-    let trouble = section.error.or(shortcoming).map(|cause| {
+    let absence = report.is_none().then(|| "The file has no report of it.".into());
+    let trouble = section.error.or(shortcoming).or(absence).map(|cause| {
         HostTrouble::new(HostTroubleKind::Incomplete, cause, "Make its report again.")
     });
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -117,12 +117,17 @@ fn dispatch_to_cluster(flags: &SharedOptions, command: Option<CliCommand>) -> Re
     let setup = ClusterSetup::new(flags)?;
     match command {
         Some(CliCommand::Stat { count, format, ports, .. }) => {
-            cluster::stat(&setup.start_recording()?, count, format, stat_rows(ports))
+            cluster::stat(&setup.start_recording()?.surveyed(), count, format, stat_rows(ports))
         }
         Some(CliCommand::Bench(arguments)) => cluster::bench(setup, &arguments),
         Some(CliCommand::Doctor(arguments)) => cluster::doctor(setup, &arguments),
         Some(CliCommand::Summary(arguments)) => cluster::summary(setup, &arguments),
         _ if io::stdout().is_terminal() => cluster::dashboard(setup.start_recording()?),
-        _ => cluster::stat(&setup.start_recording()?, Some(1), Format::Table, StatRows::Gpus),
+        _ => cluster::stat(
+            &setup.start_recording()?.surveyed(),
+            Some(1),
+            Format::Table,
+            StatRows::Gpus,
+        ),
     }
 }

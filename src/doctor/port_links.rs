@@ -11,11 +11,25 @@ use crate::model::{Model, Port};
 use crate::sample::{Group, Missing, PcieLink, PortError, PortSpeed, PortState, Reading, grouped};
 use crate::units::counted;
 
-const CHECK_THE_CABLE: &str = "Reseat the cable at both ends, and look at the switch's port. \
-                               `sudo mlxlink -d DEVICE` or `ethtool` gives the link's own account. \
-                               If it recurs, swap the cable or the transceiver.";
+/// Cards are built with Gen3 x4 for 40 Gb/s, which falls short by under 2%.
+const ENOUGH_OF_THE_PORT: f64 = 0.95;
 /// A port's difference from fewer like ports than this may be by design, so it is only a warning.
 const LEAST_PORTS_FOR_A_FAULT: usize = 3;
+
+fn check_the_cable(ports: &[&Port]) -> String {
+    // Only Mellanox's own cards answer to `mlxlink`, and their names are safe in a command.
+    let device = ports.first().map(|port| &*port.info.name.device).filter(|device| {
+        device.starts_with("mlx")
+            && device.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+    });
+    let account =
+        device.map(|device| format!(" `sudo mlxlink -d {device}` gives the link's own account."));
+    format!(
+        "Reseat the cable at both ends, and look at the switch's port.{} If it recurs, swap the \
+         cable or the transceiver.",
+        account.unwrap_or_default()
+    )
+}
 
 /// A virtual function's state is set by whoever owns the card, and follows the card's own port.
 fn is_judged(port: &Port) -> bool {
@@ -97,13 +111,13 @@ impl Outage {
         }
     }
 
-    fn next_step(self) -> &'static str {
+    fn next_step(self, ports: &[&Port]) -> String {
         match self {
-            Self::Gone => "Read `dmesg` for the card's driver, then power-cycle the node.",
+            Self::Gone => "Read `dmesg` for the card's driver, then power-cycle the node.".into(),
             Self::NoSubnetManager => {
-                "Check with `sudo sminfo` that the fabric has a subnet manager."
+                "Check with `sudo sminfo` that the fabric has a subnet manager.".into()
             }
-            Self::WentDown | Self::WasInUse | Self::MissingRail => CHECK_THE_CABLE,
+            Self::WentDown | Self::WasInUse | Self::MissingRail => check_the_cable(ports),
         }
     }
 }
@@ -145,7 +159,7 @@ pub fn up(exam: &mut Examination<'_>) {
         let finding = Finding::new(FindingId::PortDown, outage.severity(), [], summary)
             .on_ports(&ports)
             .evidence(outage.evidence())
-            .next(on_the_host(&model.machine.host, outage.next_step()));
+            .next(on_the_host(&model.machine.host, &outage.next_step(&ports)));
         exam.report(match outage {
             Outage::Gone | Outage::WentDown => finding.remembered(),
             Outage::MissingRail => finding.suspected(),
@@ -179,7 +193,7 @@ pub fn steady(exam: &mut Examination<'_>) {
                     "It is up now, but had {} while watched. One is enough to end a job.",
                     count_of(drops, PortError::LinkDowned.noun())
                 ))
-                .next(on_the_host(&model.machine.host, CHECK_THE_CABLE))
+                .next(on_the_host(&model.machine.host, &check_the_cable(&[port])))
                 .remembered(),
         );
     }
@@ -225,7 +239,7 @@ pub fn speed(exam: &mut Examination<'_>) {
     });
     for Group { key: (speed, reference), members: ports } in grouped(slow) {
         let finding = slower_than(reference, speed, &ports).on_ports(&ports);
-        exam.report(finding.next(on_the_host(&model.machine.host, CHECK_THE_CABLE)));
+        exam.report(finding.next(on_the_host(&model.machine.host, &check_the_cable(&ports))));
     }
 }
 
@@ -265,7 +279,7 @@ impl NarrowCard {
     fn of(model: &Model, port: &Port) -> Reading<Option<Self>> {
         let (link, speed) = (port.frame.pcie_link?, port.frame.speed?);
         let like_links = active_like(model, port).filter_map(|other| other.frame.pcie_link.ok());
-        Ok((link.ceiling() < speed.ceiling).then(|| Self {
+        Ok((link.ceiling() < speed.ceiling * ENOUGH_OF_THE_PORT).then(|| Self {
             link,
             speed,
             best: port.best_link().ok().filter(|_| port.has_degraded_link()),
@@ -336,7 +350,7 @@ pub fn expected_count(exam: &mut Examination<'_>, least: usize) {
     } else if others.is_empty() {
         "Compare `lspci` and `ibstat` with a healthy node's, and read `dmesg` for the cards' driver."
     } else {
-        CHECK_THE_CABLE
+        &check_the_cable(&others)
     };
     let found = counted(active.len(), "active RDMA port");
     let summary = format!("The node has {found} instead of the {least} expected.");

@@ -111,8 +111,7 @@ pub fn uses_rdma(exam: &mut Examination<'_>) {
 
 fn over_tcp(fallback: &TcpFallback<'_>, working: &[GpuId]) -> Finding {
     let TcpFallback { interfaces, over_tcp, over_rdma } = fallback;
-    let summary =
-        format!("The job on {} seems to use TCP, while the RDMA ports idle.", names(working));
+    let summary = format!("The job on {} seems to use TCP instead of RDMA.", names(working));
     Finding::new(FindingId::TcpFallback, Severity::Warning, [], summary)
         .on_ports(interfaces)
         .evidence(format!(

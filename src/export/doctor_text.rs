@@ -87,7 +87,7 @@ pub fn coverage(page: &mut Page, report: &Report) {
     let omissions = report.not_checked.iter().map(|omitted| (&omitted.reason, omitted.check));
     for Group { key: reason, members: checks } in grouped(omissions) {
         match checks[..] {
-            [only] => page.item(only, reason),
+            [only] => page.own_item(only, reason),
             _ => page.item(
                 &counted(checks.len(), "check"),
                 &format!("{reason} ({})", checks.join(", ")),

@@ -1,15 +1,24 @@
 //! Network ports as lines and tables.
 
+use std::ops::RangeInclusive;
+
 use super::page::{Page, or_blank, shown};
 use super::table::TextTable;
 use crate::model::{Model, Port};
 use crate::sample::{Duplex, Keyword, NetworkInfo, Pairing, PortInfo};
 use crate::units::{Rate, counted, ranges};
 
-/// A line of `stat`.
-pub fn interval_line(port: &Port) -> String {
+/// A line of `stat` for each port.
+pub fn interval_lines(ports: &[&Port]) -> Vec<String> {
+    const NAME_WIDTHS: RangeInclusive<usize> = 9..=20;
+    let longest = ports.iter().map(|port| port.info.name.to_string().chars().count()).max();
+    let width = longest.unwrap_or(0).clamp(*NAME_WIDTHS.start(), *NAME_WIDTHS.end());
+    ports.iter().map(|port| interval_line(port, width)).collect()
+}
+
+fn interval_line(port: &Port, name_width: usize) -> String {
     let PortInfo { name, kind, .. } = port.info.as_ref();
-    let start = format!("  net {name:<9} {:<10}", kind.title());
+    let start = format!("  net {name:<name_width$} {:<10}", kind.title());
     if !port.frame.is_active() {
         return format!("{start} {}", shown(port.frame.state));
     }

@@ -71,8 +71,7 @@ impl StatTable {
 
     /// Why traffic cannot be counted is explained only the first time.
     fn port_lines(&mut self, ports: &[&Port]) -> Vec<String> {
-        let mut lines: Vec<String> =
-            ports.iter().map(|port| port_text::interval_line(port)).collect();
+        let mut lines = port_text::interval_lines(ports);
         for port in ports {
             if port.why_uncounted().is_some_and(|why| self.legends_shown.insert(why.cause)) {
                 lines.extend(port_text::why_uncounted(port).map(|why| format!("  ({why})")));

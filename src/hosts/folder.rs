@@ -39,6 +39,10 @@ pub enum ClusterFolderError {
     NotAFolder,
     #[error("it holds the recordings of a single machine; use another folder")]
     HoldsOneMachine,
+    #[error(
+        "it holds an earlier run, whose hosts could have had other aliases; with --redact, use a new folder"
+    )]
+    AliasesCouldClash,
     #[error("another gpulinktop is recording to it")]
     Taken,
 }

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::host_set::{HostSet, HostsSnapshot, IncompleteRecording, OpenableHost};
 use super::roster::Roster;
-use crate::cluster::{HostBrief, HostStanding, HostState};
+use crate::cluster::{HostBrief, HostFinding, HostStanding, HostState};
+use crate::doctor::Severity;
 use crate::remote::protocol::{Assignment, ControlRequest};
 use crate::remote::{AgentLink, Connector, Errand, LinkOrigin};
 use crate::runtime::{Clock, RealClock, Signal};
@@ -20,6 +21,7 @@ use crate::units::Moment;
 
 /// An agent that ssh has started may outlast its job, so Slurm is asked this often regardless.
 const JOB_CHECK_EVERY: Duration = Duration::from_secs(30);
+const MOST_EARLIER_FAULTS: usize = 32;
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The loads of `--load`, which each host is given once, on its first connection.
@@ -43,6 +45,8 @@ struct HostSlot {
     /// These two are from an earlier connection.
     last_brief: Option<Arc<HostBrief>>,
     recording_trouble: Option<Text>,
+    /// A new agent knows nothing of an Xid that the one before it saw.
+    earlier_faults: Vec<HostFinding>,
 }
 
 struct SharedHosts {
@@ -141,10 +145,24 @@ impl HostSlot {
     fn retire_link(&mut self, retry_at: Option<Moment>) {
         let Some(link) = self.link.take() else { return };
         self.attempts_ended += 1;
-        self.last_brief = link.brief().or(self.last_brief.take());
+        if let Some(brief) = link.brief().map(|brief| self.with_earlier_faults(brief)) {
+            let faults = brief.findings.iter().filter(|one| one.severity == Severity::Fault);
+            let ended = faults.map(|fault| HostFinding { ongoing: false, ..fault.clone() });
+            self.earlier_faults = ended.take(MOST_EARLIER_FAULTS).collect();
+            self.last_brief = Some(brief);
+        }
         self.recording_trouble = link.recording_trouble().or(self.recording_trouble.take());
         self.last_attempt =
             link.ending().map(|ending| LastAttempt { trouble: ending.into_trouble(), retry_at });
+    }
+
+    fn with_earlier_faults(&self, mut brief: Arc<HostBrief>) -> Arc<HostBrief> {
+        for fault in &self.earlier_faults {
+            if !brief.findings.iter().any(|one| one.is_about_the_same_as(fault)) {
+                Arc::make_mut(&mut brief).findings.push(fault.clone());
+            }
+        }
+        brief
     }
 
     /// A host that has failed stays so while it is tried again, until it has given figures.
@@ -161,7 +179,9 @@ impl HostSlot {
         };
         HostStanding {
             state,
-            brief: link.and_then(|link| link.brief()).or_else(|| self.last_brief.clone()),
+            brief: (link.and_then(|link| link.brief()))
+                .map(|brief| self.with_earlier_faults(brief))
+                .or_else(|| self.last_brief.clone()),
             recording_trouble: match link.filter(|link| link.machine().is_some()) {
                 Some(link) => link.recording_trouble(),
                 None => self.recording_trouble.clone(),

@@ -4,6 +4,7 @@
 mod folder;
 mod host_set;
 mod live;
+mod recorded_host;
 mod replay;
 mod roster;
 
@@ -12,5 +13,6 @@ pub use host_set::{
     ClusterPlayhead, HostSet, HostsMove, HostsSnapshot, IncompleteRecording, OpenableHost,
 };
 pub use live::{LiveHosts, StartingLoads};
+pub use recorded_host::RecordedCluster;
 pub use replay::ReplayedHosts;
 pub use roster::{HostAccess, Roster, RosterHost};

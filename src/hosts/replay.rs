@@ -8,41 +8,19 @@ use parking_lot::Mutex;
 
 use super::folder::ClusterFolder;
 use super::host_set::{ClusterPlayhead, HostSet, HostsMove, HostsSnapshot, OpenableHost};
+use super::recorded_host::{RecordedHost, RecordedSpan, time_between};
 use super::roster::{HostAccess, Roster};
-use crate::cluster::{HostBrief, HostName, HostStanding, HostState};
+use crate::cluster::{HostBrief, HostStanding, HostState};
 use crate::runtime::{Clock, Mailbox, RealClock, Signal};
 use crate::sample::{HostTrouble, HostTroubleKind, RecordingTime, WallTime};
-use crate::session::{Options, Session};
+use crate::session::Options;
 use crate::source::{Move, PLAYING_SPEEDS};
 use crate::units::Moment;
 
 /// At high speeds, several frames are taken in at each step.
 const SHORTEST_TICK: Duration = Duration::from_millis(100);
 
-/// One host's recordings, and the times that they reach from and to.
-struct RecordedHost {
-    session: Session,
-    start: Timestamp,
-    end: Timestamp,
-}
-
 impl RecordedHost {
-    fn open(
-        folder: &ClusterFolder,
-        host: &HostName,
-        options: &Options,
-    ) -> Result<Self, HostTrouble> {
-        let opened = Session::open(&folder.replay_of(host)?, options, Signal::default());
-        let mut session = opened.map_err(|why| {
-            let remedy = "Replay that host's own folder to see more.";
-            HostTrouble::new(HostTroubleKind::NotRecorded, why.to_string(), remedy)
-        })?;
-        session.seek(Move::Step);
-        let (machine, now) = (&session.model.machine, session.model.now());
-        let last = session.seekable().and_then(|recording| recording.playhead().end).unwrap_or(now);
-        Ok(Self { start: machine.time_of(now), end: machine.time_of(last), session })
-    }
-
     /// Going to a time of day has to search the recording, which playing on need not.
     fn go_to(&mut self, time: Timestamp, is_playing_on: bool) {
         self.session.seek(if is_playing_on {
@@ -53,7 +31,7 @@ impl RecordedHost {
     }
 
     fn standing_at(&self, time: Timestamp) -> HostStanding {
-        if time < self.start {
+        if time < self.span.start {
             return HostStanding::default();
         }
         let model = &self.session.model;
@@ -183,8 +161,8 @@ impl ReplayedHosts {
             .map(|host| RecordedHost::open(folder, &host.address, options))
             .collect();
         let recorded = hosts.iter().flatten();
-        let start = recorded.clone().map(|host| host.start).min().unwrap_or_default();
-        let end = recorded.clone().map(|host| host.end).max().unwrap_or_default();
+        let span @ RecordedSpan { start, end } =
+            RecordedSpan::around(recorded.clone().map(|host| host.span));
         let interval = recorded.map(|host| host.session.model.machine.interval).min();
         let interval = interval.unwrap_or(options.interval);
         let length = time_between(start, end);
@@ -197,21 +175,13 @@ impl ReplayedHosts {
             published: Arc::default(),
             wake,
         };
-        let position = match from {
-            Some(RecordingTime::Offset(offset)) => *offset,
-            Some(RecordingTime::Wall(time)) => time_between(start, time.within(start, Some(end))),
-            None => Duration::ZERO,
-        };
+        let position = from.map_or(Duration::ZERO, |from| time_between(start, span.exactly(from)));
         player.go_to(position, false);
         let (published, moves) = (Arc::clone(&player.published), Mailbox::new(Signal::default()));
         let received = moves.clone();
         RealClock::default().spawn("cluster-replay", Box::new(move || player.run(&received)))?;
         Ok(Self { roster: Arc::clone(roster), published, moves })
     }
-}
-
-fn time_between(earlier: Timestamp, later: Timestamp) -> Duration {
-    Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
 }
 
 impl HostSet for ReplayedHosts {

@@ -50,6 +50,9 @@ impl Roster {
     }
 
     pub fn record_to(&mut self, target: &RecordTarget) -> Result<(), ClusterFolderError> {
+        if self.is_redacted && ClusterFolder::is_at(&target.path) {
+            return Err(ClusterFolderError::AliasesCouldClash);
+        }
         let names: Vec<HostName> = self.hosts.iter().map(|host| host.shown.clone()).collect();
         self.recording = Some(ClusterFolder::take(&target.path, &names, self.job.is_some())?);
         self.retention = target.retention;

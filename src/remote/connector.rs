@@ -79,7 +79,9 @@ impl Connector {
             LinkEnding::Host(trouble) if self.redact => LinkEnding::Host(trouble.redacted()),
             other => other,
         };
-        tracing::info!(?ending, "a connection to a host ended");
+        let host = if self.redact { "redacted" } else { errand.host.as_str() };
+        let cause = ending.clone().into_trouble().cause;
+        tracing::info!(host, %cause, "a connection to a host ended");
         errand.link.end(ending);
     }
 
@@ -123,9 +125,13 @@ impl Way {
         };
         let outcome = Connection::run(errand.link, agent.pipes, pass, errand.assignment, intake);
         if outcome.was_greeted {
+            if let Some(target) = &errand.record {
+                super::loss_note::note_how_it_ended(&target.path, !errand.link.is_closed());
+            }
             errand.link.close();
         }
-        let is_ending = !matches!(outcome.hangup, Hangup::NoGreeting | Hangup::Silence);
+        let is_ending =
+            !matches!(outcome.hangup, Hangup::NoGreeting | Hangup::Silence | Hangup::Abandoned);
         let patience = if is_ending { EXIT_PATIENCE } else { Duration::ZERO };
         let status = agent.process.as_mut().and_then(|process| reap(process, patience));
         let start = FailedStart {

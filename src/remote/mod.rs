@@ -11,6 +11,7 @@ mod encoder;
 mod gate;
 mod intake;
 mod link;
+pub mod loss_note;
 mod origin;
 pub mod protocol;
 mod retry;

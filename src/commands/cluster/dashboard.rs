@@ -13,7 +13,7 @@ use crate::dashboard::{self, ClusterController, OpenedCluster};
 use crate::hosts::{HostAccess, HostSet, LiveHosts, ReplayedHosts, Roster, StartingLoads};
 use crate::runtime::Signal;
 
-pub fn dashboard(ClusterSetup { shared, roster }: ClusterSetup) -> Result<u8> {
+pub fn dashboard(ClusterSetup { shared, roster, .. }: ClusterSetup) -> Result<u8> {
     let (roster, settings) = (Arc::new(roster), settings(&shared));
     let watched = Arc::clone(&roster);
     dashboard::run::<ClusterController>(move |wake| open(&watched, &shared, wake), settings)?;

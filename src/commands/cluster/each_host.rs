@@ -25,7 +25,7 @@ pub struct HostRun {
 
 impl HostRun {
     fn new(cluster: &ClusterSetup, host: &RosterHost) -> Self {
-        let ClusterSetup { shared, roster } = cluster;
+        let ClusterSetup { shared, roster, .. } = cluster;
         let (name, mut remote) = (Text::from(&host.shown), None);
         let origin: Result<Arc<dyn Origin>, HostTrouble> = match &roster.access {
             HostAccess::Live(connector) => {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use color_eyre::Result;
 use color_eyre::eyre::WrapErr;
+use jiff::Timestamp;
 
 use super::gathering::{GatheredHosts, HostAnswer};
 use super::setup::ClusterSetup;
@@ -20,7 +21,7 @@ use crate::commands::watch::Watched;
 use crate::commands::{bench, doctor, summary};
 use crate::export::{BenchWriter, Format, Heading, write_bench_rows_of_host, write_summary};
 use crate::runtime::Interrupt;
-use crate::sample::{Experiment, Failure, HostTroubleKind, Text};
+use crate::sample::{Experiment, Failure, HostTroubleKind, RecordingTime, Text, WallTime};
 use crate::session::SessionError;
 
 fn first_failure(
@@ -40,7 +41,12 @@ fn status_of_check(gathered: &GatheredHosts, setup: &Setup, interrupt: &Interrup
 pub fn doctor(cluster: ClusterSetup, arguments: &DoctorArguments) -> Result<u8> {
     let interrupt = watch_signals()?;
     doctor::announce(&cluster.shared, arguments)?;
-    let cluster = cluster.start_recording()?;
+    if arguments.identify && arguments.format != Format::Json {
+        say(
+            "with several hosts, only JSON has what --identify adds; make a ticket on the host itself",
+        );
+    }
+    let cluster = cluster.start_recording()?.surveyed();
     let mut gathered = GatheredHosts::gather(&cluster, &interrupt, &|setup, interrupt| {
         let Watched { gathered: diagnosis, recorded } =
             doctor::diagnose(setup, arguments, interrupt)?;
@@ -52,6 +58,7 @@ pub fn doctor(cluster: ClusterSetup, arguments: &DoctorArguments) -> Result<u8> 
             has_failed: false,
         })
     })?;
+    gathered.note_recorded_losses(&cluster, None);
     for ignored in std::iter::once(&cluster.shared.ignored).chain(&arguments.ignore) {
         gathered.report.ignore(ignored);
     }
@@ -59,11 +66,23 @@ pub fn doctor(cluster: ClusterSetup, arguments: &DoctorArguments) -> Result<u8> 
     Ok(status_of_check(&gathered, &cluster.shared, &interrupt))
 }
 
+/// Where `--to` or `--for` ends the span of a recording, by the cluster's time rather than each host's.
+fn end_of_recorded_span(cluster: &ClusterSetup, arguments: &SummaryArguments) -> Option<Timestamp> {
+    let span = cluster.recorded.as_ref()?.span;
+    let start = cluster.shared.from.as_ref().map_or(span.start, |from| span.exactly(from));
+    let by_length = arguments.span.and_then(|length| start.checked_add(length).ok());
+    arguments.to.as_ref().map(|to| span.exactly(to)).or(by_length)
+}
+
 pub fn summary(cluster: ClusterSetup, arguments: &SummaryArguments) -> Result<u8> {
     summary::check(&cluster.shared, arguments)?;
-    let (cluster, interrupt) = (cluster.start_recording()?, watch_signals()?);
+    let (cluster, interrupt) = (cluster.start_recording()?.surveyed(), watch_signals()?);
+    let end = end_of_recorded_span(&cluster, arguments);
+    let mut arguments = arguments.clone();
+    arguments.to = end.map(|end| RecordingTime::Wall(WallTime::Exact(end))).or(arguments.to);
     let mut gathered = GatheredHosts::gather(&cluster, &interrupt, &|setup, interrupt| {
-        let Watched { gathered: span, recorded } = summary::summarise(setup, arguments, interrupt)?;
+        let Watched { gathered: span, recorded } =
+            summary::summarise(setup, &arguments, interrupt)?;
         let mut json = Vec::new();
         write_summary(&mut json, Format::Json, &span.summary)?;
         Ok(HostAnswer {
@@ -72,6 +91,7 @@ pub fn summary(cluster: ClusterSetup, arguments: &SummaryArguments) -> Result<u8
             has_failed: false,
         })
     })?;
+    gathered.note_recorded_losses(&cluster, end);
     // A span that its job's end cut short is the rest of the job, and is whole.
     if !gathered.report.unchecked.is_empty() && cluster.roster.has_job_ended() {
         say(&cluster.roster.end_of_job());
@@ -141,7 +161,7 @@ pub fn bench(cluster: ClusterSetup, arguments: &BenchArguments) -> Result<u8> {
     let baselines = baselines.transpose()?;
     let interrupt = watch_signals()?;
     let results_file = bench::create_results_file(&cluster.shared, arguments)?;
-    let cluster = cluster.start_recording()?;
+    let cluster = cluster.start_recording()?.surveyed();
     let gathered = GatheredHosts::gather(&cluster, &interrupt, &|setup, interrupt| {
         bench_one_host(setup, &experiments, baselines.as_deref(), interrupt)
     })?;

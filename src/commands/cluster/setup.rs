@@ -11,7 +11,7 @@ use crate::commands::cli::SharedOptions;
 use crate::commands::error::bad_input;
 use crate::commands::setup::{Setup, refuse_what_a_replay_cannot_do};
 use crate::driver::real::process::allow_open_files;
-use crate::hosts::{ClusterFolder, HostAccess, Roster};
+use crate::hosts::{ClusterFolder, HostAccess, RecordedCluster, Roster};
 use crate::remote::protocol::PROTOCOL;
 use crate::remote::{
     Connector, RemotePath, SimulatedCluster, SlurmError, SlurmJob, Transport, Way,
@@ -48,6 +48,8 @@ pub struct ClusterSetup {
     /// Each host gets a copy of this, with its own origin.
     pub shared: Setup,
     pub roster: Roster,
+    /// A command on a recording has this, from [`Self::surveyed`].
+    pub recorded: Option<RecordedCluster>,
 }
 
 impl ClusterSetup {
@@ -64,7 +66,17 @@ impl ClusterSetup {
             None => live_roster(flags, &shared.options, label)?,
         };
         allow_open_files(OTHER_FILES + FILES_FOR_A_HOST * roster.hosts.len() as u64);
-        Ok(Self { shared, roster })
+        Ok(Self { shared, roster, recorded: None })
+    }
+
+    /// Makes `--from` mean the same moment on every host of a recording.
+    pub fn surveyed(mut self) -> Self {
+        if let HostAccess::Recorded(folder) = &self.roster.access {
+            let recorded = RecordedCluster::survey(&self.roster, folder, &self.shared.options);
+            self.shared.from = self.shared.from.map(|from| recorded.span.for_every_host(&from));
+            self.recorded = Some(recorded);
+        }
+        self
     }
 
     /// This comes after all that may refuse the command, so that a mistake leaves no folder behind.

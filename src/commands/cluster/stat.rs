@@ -56,6 +56,7 @@ pub fn stat(
                 lines: lines.clone(),
                 left,
                 has_answered: false,
+                has_given_figures: false,
             };
             threads.push(scope.spawn(move || host.follow(count)));
         }
@@ -110,6 +111,7 @@ struct HostStat<'a> {
     /// This many intervals are still to be printed.
     left: u64,
     has_answered: bool,
+    has_given_figures: bool,
 }
 
 impl HostStat<'_> {
@@ -170,6 +172,7 @@ impl HostStat<'_> {
         let mut tally = VerdictTally::default();
         while self.left > 0 && session.next_frame() {
             self.left -= 1;
+            self.has_given_figures = true;
             tally.add(&session.model);
             let text = self.writer.interval(&self.run.name, &session.model, &session.report())?;
             if !self.send(text, session.model.machine.simulated) {
@@ -180,7 +183,8 @@ impl HostStat<'_> {
     }
 
     fn print_absence(&self, trouble: &HostTrouble) {
-        let status = if self.has_answered { HostStatus::Stale } else { HostStatus::Unreachable };
+        let status =
+            if self.has_given_figures { HostStatus::Stale } else { HostStatus::Unreachable };
         let simulated = self.writer.source == Source::Demo;
         if let Ok(text) = self.writer.absence(&self.run.name, status, trouble, simulated) {
             self.send(text, simulated);

@@ -81,8 +81,9 @@ impl ClusterStatWriter {
                 vec![start.and(object! { "host": host }).padded_for(self.rows.columns())],
             ),
             Format::Table => {
-                let HostTrouble { cause, remedy, .. } = trouble;
-                Ok(format!("{} {status}: {cause} {remedy}\n", self.line_start(now, address)))
+                let HostTrouble { kind, cause, remedy } = trouble;
+                let cause = cause.trim_end_matches('.');
+                Ok(format!("{} {kind}: {cause}. {remedy}\n", self.line_start(now, address)))
             }
             _ => {
                 let nothing = object! {
@@ -116,7 +117,7 @@ impl ClusterStatWriter {
         let start = self.line_start(model.machine.time_of(model.now()), address);
         if self.rows == StatRows::Ports {
             return std::iter::once(start)
-                .chain(model.ports.iter().map(port_text::interval_line))
+                .chain(port_text::interval_lines(&Vec::from_iter(&model.ports)))
                 .collect();
         }
         let brief = HostBrief::of(model, report);

@@ -29,7 +29,8 @@ pub fn of_hosts(page: &mut Page, hosts: &[HostSection]) {
 }
 
 fn first_cells(host: &HostSection) -> Vec<String> {
-    vec![host.address.to_string(), host.status().to_string()]
+    let kind = host.trouble.as_ref().map(|trouble| trouble.kind.to_string());
+    vec![host.address.to_string(), kind.unwrap_or_else(|| host.status().to_string())]
 }
 
 /// A kind of result, which has one for each GPU or pair.

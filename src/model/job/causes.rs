@@ -88,7 +88,7 @@ impl LikelyCause {
             ),
             Self::BusyNetwork => (
                 "data from the network or other nodes",
-                "cache its input on the node, and have the doctor check the ports",
+                "have the doctor check the network, or cache its input on the node",
                 None,
             ),
             Self::TinyKernels => (

@@ -14,8 +14,6 @@ use crate::sample::{
 };
 use crate::units::{Moment, Rate};
 
-/// Less than this would be written as 0.0 GB/s.
-const WORTH_SHOWING: Rate = Rate::gb(0.05);
 /// A port that has had such traffic stays in view this long, so that panes do not come and go.
 const SHOWN_FOR: Duration = Duration::from_mins(10);
 /// The two counters are not read at one instant, so a full port can read a little over its ceiling.
@@ -44,6 +42,9 @@ pub struct Port {
 }
 
 impl Port {
+    /// Less than this would be written as 0.0 GB/s.
+    pub const WORTH_SHOWING: Rate = Rate::gb(0.05);
+
     pub(in crate::model) fn new(info: Arc<PortInfo>) -> Self {
         Self {
             frame: PortFrame::silent(info.id, Missing::Gap),
@@ -72,7 +73,7 @@ impl Port {
     }
 
     pub fn carries_traffic(&self) -> bool {
-        self.rates.is_ok_and(|rates| rates.larger() >= WORTH_SHOWING)
+        self.rates.is_ok_and(|rates| rates.larger() >= Self::WORTH_SHOWING)
     }
 
     /// Brings the port up to its `later` frame, and returns the events that this reveals.

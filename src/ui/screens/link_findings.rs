@@ -9,6 +9,9 @@ use crate::ui::words::{self, SeverityMark, phrase};
 
 /// The kind of link that a finding is about, if it is about one.
 pub fn wire_of(finding: &Finding) -> Option<WireKind> {
+    if !finding.ports.is_empty() {
+        return Some(WireKind::Network);
+    }
     match Compared::showing(finding)? {
         Compared::HostLink => Some(WireKind::HostLink),
         Compared::Nvlink => Some(WireKind::Nvlink),

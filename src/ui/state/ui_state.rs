@@ -97,7 +97,7 @@ impl UiState {
         {
             return;
         }
-        let alarmed = report.first_alarm().and_then(|finding| finding.gpus.first().copied());
+        let alarmed = report.first_alarm().and_then(|finding| gpu_concerned(finding, model));
         let concerned = alarmed.or_else(|| self.starved.first().map(|starved| starved.gpu));
         if let Some(index) = model.gpus.iter().position(|gpu| Some(gpu.id()) == concerned) {
             self.gpu = index;
@@ -202,4 +202,12 @@ impl UiState {
             Some(Overlay::Sheet(..)) | None => {}
         }
     }
+}
+
+/// A finding about a port concerns the GPU that shares its switch.
+fn gpu_concerned(finding: &Finding, model: &Model) -> Option<GpuId> {
+    let ports = model.ports.iter().map(|port| &port.info);
+    let mut beside_a_gpu = ports
+        .filter(|port| finding.ports.contains(&port.name) && port.shares_a_switch_with_a_gpu());
+    finding.gpus.first().copied().or_else(|| beside_a_gpu.next()?.nearest_gpus().first().copied())
 }

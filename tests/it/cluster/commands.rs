@@ -114,6 +114,7 @@ fn redaction_leaves_no_address_in_a_report_or_a_recording() {
     assert!(report.contains("redacted-2") && !report.contains("secret"), "{report}");
     let replayed = hosts.0.text("--replay run stat --format json", 1);
     assert!(replayed.contains("redacted-1") && !replayed.contains("secret"), "{replayed}");
+    hosts.0.refuses("--demo --hosts secret2 --redact --record run stat", 2, "use a new folder");
 }
 
 #[test]
@@ -130,4 +131,30 @@ fn the_demo_cluster_has_one_bad_link_and_every_field_is_documented() {
             assert!(manual.contains(&format!("`{key}")), "{key} is not in docs/formats.md");
         }
     }
+}
+
+#[test]
+fn a_host_that_was_lost_while_recorded_does_not_pass_in_the_replay() {
+    let hosts = Hosts::new().with("a b", &quiet("h100-vm", ""));
+    let line = "--demo=m.toml --hosts a,b --interval 100ms --record run stat --format json";
+    let mut viewer = hosts.0.command(line).arg(hosts.via()).stdout(Stdio::piped()).spawn().unwrap();
+    let printed = BufReader::new(viewer.stdout.take().unwrap()).lines();
+    let mut lines = printed.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    assert!(lines.by_ref().filter(|line| line["host"]["address"] == "b").nth(3).is_some());
+    let hosts = hosts.with_script("b", "exit 255");
+    kill_process(Pid::from_raw(hosts.agent_pid("b").unwrap()).unwrap(), Signal::KILL).unwrap();
+    assert!(lines.by_ref().filter(|line| line["host"]["address"] == "a").nth(35).is_some());
+    drop(lines);
+    viewer.wait().unwrap();
+    assert_eq!(alarms_in(&hosts.0.json("--replay run doctor", 1)), ["host-unchecked on b"]);
+    assert_eq!(hosts.0.json("--replay run summary", 1)["hosts"][1]["error_kind"], "lost");
+    hosts.0.json("--replay run --hosts b summary", 0);
+}
+
+#[test]
+fn a_finding_that_is_ignored_is_named_and_does_not_return_under_another_id() {
+    let bad = based("h100-nvl", &fault("slow-link", "gpus = [0, 1]; link = 'gen3 x16'"));
+    let hosts = Hosts::new().with("a b c", &based("h100-nvl", "")).with("d", &bad);
+    let report = hosts.json("--hosts a,b,c,d doctor --ignore pcie-link-slow", 0);
+    assert_eq!(report["ignored"][0]["id"], "pcie-link-slow");
 }

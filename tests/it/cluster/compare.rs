@@ -62,6 +62,10 @@ fn what_is_no_report_is_refused_by_name() {
     let home = home.with("topo.json", Home::new().text("--demo=h100-vm topo --format json", 0));
     let home =
         home.with("newer.json", RELEASED_BASELINE.replacen("\"schema\": 1", "\"schema\": 2", 1));
+    let home =
+        home.with("none.json", r#"{"hosts":[]}"#).with("q.json", r#"{"hosts":[{"address":"q"}]}"#);
+    home.refuses("compare a.json none.json", 2, "`doctor`, `bench`");
+    assert!(home.text("compare a.json q.json", 1).contains("Not checked: q"));
     home.refuses("compare a.json", 2, "two hosts or more");
     home.refuses("compare a.json missing.json", 2, "missing.json");
     home.refuses("compare a.json text.json", 2, "text.json: it is not the JSON");

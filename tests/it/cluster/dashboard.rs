@@ -95,3 +95,14 @@ fn the_dashboard_records_a_cluster_whose_replay_opens_each_host() {
     let complaints = hosts.0.run("--replay run stat --count 1").stderr;
     assert_eq!(String::from_utf8_lossy(&complaints), "");
 }
+
+#[test]
+fn a_fault_is_not_forgotten_when_its_host_reconnects() {
+    let xid = crate::diagnosis::fault("xid", "gpus = [0]; code = 48; after = '1s'");
+    let hosts = Hosts::new().with("a", &quiet("h100-vm", "")).with("b", &quiet("h100-vm", &xid));
+    let mut pty = watch(&hosts, &["--hosts=a,b"]);
+    pty.shows("Xid 48");
+    let hosts = hosts.with("b", &quiet("h100-nvl", ""));
+    kill_process(Pid::from_raw(hosts.agent_pid("b").unwrap()).unwrap(), Signal::KILL).unwrap();
+    pty.shows("3 GPUs").shows("Xid 48");
+}

@@ -106,3 +106,10 @@ fn findings_that_hosts_share_are_folded_but_different_xids_are_not() {
     let report = compare(&[&first, &first, &first, &healthy, &first, &second], GpuCounts::Alike);
     assert_eq!(alarms(&report), ["fault xid n6 gpu1", "fault xid n[1-3,5] gpu1"]);
 }
+
+#[test]
+fn links_that_are_slow_in_different_ways_are_not_folded() {
+    let slow = |link: &str| node(&fault("slow-link", &format!("gpus = [1]; link = '{link}'")));
+    let report = compare(&[&slow("gen4 x16"), &slow("gen1 x1")], GpuCounts::Alike);
+    assert_eq!(alarms(&report), ["fault pcie-link-slow n1 gpu1", "fault pcie-link-slow n2 gpu1"]);
+}

@@ -96,10 +96,14 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     }
 }
 
-/// Half of a piece of advice could mislead, so it is shown whole or not at all.
+/// Half of a piece of advice could mislead, so one that does not fit gives way to where it is.
 fn draw_next_step(canvas: &mut Canvas<'_>, area: Rect, finding: &Finding) {
     let mut page = Document::new(area.width);
     page.entry("Next step", LABEL_WIDTH, &phrase(&finding.next_step, Role::Text));
+    if page.height() > area.height {
+        page = Document::new(area.width);
+        page.paragraph("The Doctor tab has the evidence and the next step.", Role::Muted);
+    }
     if page.height() <= area.height {
         page.draw(canvas, area);
     }

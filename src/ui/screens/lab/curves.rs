@@ -42,7 +42,7 @@ impl CurvePoint {
     }
 }
 
-/// Draws a chart for each direction, all on one scale.
+/// Draws a chart for each direction, with one scale for all that take the same route.
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, results: &[&Measurement]) {
     let directions = grouped(results.iter().map(|result| ((result.from, result.to), *result)));
     let panels: Vec<Rect> = if area.width >= LEAST_CHART_WIDTH * narrow::<u16>(directions.len()) {
@@ -50,8 +50,10 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, results: &[&Measurement]) {
     } else {
         stacked(area, directions.len()).collect()
     };
-    let reach = results.iter().filter_map(|result| result.rate).fold(LEAST_REACH, Rate::max);
     for (panel, direction) in panels.into_iter().zip(directions) {
+        let route = direction.members[0].proof.route;
+        let alike = results.iter().filter(|result| result.proof.route == route);
+        let reach = alike.filter_map(|result| result.rate).fold(LEAST_REACH, Rate::max);
         curve(canvas, panel, direction.members, reach);
     }
 }

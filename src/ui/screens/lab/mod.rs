@@ -62,7 +62,12 @@ fn results_height(scene: Scene<'_>, experiment: Experiment, count: usize, area: 
     match experiment {
         Experiment::Quick => framed(scene.model.gpus.len()),
         Experiment::Matrix => framed(scene.model.gpus.len() + 1),
-        Experiment::Sizes => framed(ROWS_OF_SIZES).max(area.height * 2 / 5),
+        Experiment::Sizes => {
+            // Below this width the curves lie one above another, and then need most of the window.
+            let rows_of_curves =
+                if area.width < VERY_WIDE { area.height * 3 / 4 } else { area.height * 2 / 5 };
+            framed(ROWS_OF_SIZES).max(rows_of_curves)
+        }
         _ => framed(count).min(area.height),
     }
 }

@@ -104,7 +104,7 @@ fn rate_column<'a>(title: &str, direction: LinkDirection) -> PortColumn<'a> {
 
 fn state(port: &Port, scene: Scene<'_>) -> Phrase {
     let word = match port.frame.state {
-        Ok(PortState::Active) => "up",
+        Ok(PortState::Active) => "active",
         Ok(PortState::Initializing) => "init",
         Ok(PortState::Down) => "down",
         Err(why) => return words::missing(why),

@@ -5,13 +5,13 @@ use ratatui::layout::Rect;
 use super::names::cuda_name;
 use crate::model::topology::{self, Branch, BranchKind, GuideGlyphs};
 use crate::model::{LinkDirection, Model};
-use crate::sample::{GpuId, Machine, Missing, PcieLink, Reading};
+use crate::sample::{Machine, Missing, PcieLink, Reading};
 use crate::ui::layout::{around, framed};
 use crate::ui::screens::scene::Scene;
 use crate::ui::screens::traffic::gpus::meter;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, Column, Pen, Table};
-use crate::ui::words::{AT_MOST, Phrase, Qualifier, phrase};
+use crate::ui::words::{AT_MOST, Phrase, Qualifier, phrase, port_alarm};
 use crate::units::{Rate, narrow};
 
 const GUIDES: GuideGlyphs = GuideGlyphs { fork: "├ ", last: "└ ", trunk: "│ ", blank: "  " };
@@ -31,15 +31,12 @@ pub fn height(machine: &Machine) -> u16 {
 pub fn draw(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>, machine: &Machine) {
     let branches = topology::tree(machine);
     let (rows, selected) = (rows(scene.model, &branches), scene.gpu.id());
-    let table = Table::new(canvas, panel, columns(scene.model, selected, &rows));
+    let table = Table::new(canvas, panel, columns(scene, &rows));
     if branches.iter().any(Branch::is_shared_uplink) {
         // What passes between two devices under one switch is in their counters, but never on the uplink.
         let has_ports = branches.iter().any(Branch::may_keep_traffic_below);
-        let remark = if has_ports {
-            " in is from the host; sums include GPUDirect "
-        } else {
-            " sums include peer copies "
-        };
+        let remark =
+            if has_ports { " sums include GPUDirect " } else { " sums include peer copies " };
         canvas.bottom_edge(panel).text(remark, Role::Muted);
     }
     let position = branches.iter().position(|branch| branch.gpu() == Some(selected)).unwrap_or(0);
@@ -56,11 +53,12 @@ fn rows<'a>(model: &Model, branches: &'a [Branch]) -> Vec<TreeRow<'a>> {
         .collect()
 }
 
-fn columns<'a>(model: &'a Model, selected: GpuId, rows: &[TreeRow<'a>]) -> Vec<TreeColumn<'a>> {
+fn columns<'a>(scene: Scene<'a>, rows: &[TreeRow<'a>]) -> Vec<TreeColumn<'a>> {
+    let model = scene.model;
     let widest = rows.iter().map(|row| row.guides.chars().count() + row.name.len()).max();
     let width = narrow(widest.unwrap_or(0).max(10));
     let mut columns =
-        vec![TreeColumn::new("PCIe tree", width, move |pen, row| title(pen, row, selected))];
+        vec![TreeColumn::new("PCIe tree", width, move |pen, row| title(pen, row, scene))];
     if !model.frame.loads.cuda_order.is_empty() {
         columns.push(TreeColumn::text("CUDA", 7, |row| cuda(model, row.branch)).rank(3));
     }
@@ -76,11 +74,14 @@ fn columns<'a>(model: &'a Model, selected: GpuId, rows: &[TreeRow<'a>]) -> Vec<T
     columns
 }
 
-fn title(pen: &mut Pen<'_>, row: &TreeRow<'_>, selected: GpuId) {
+fn title(pen: &mut Pen<'_>, row: &TreeRow<'_>, scene: Scene<'_>) {
     let ink = match row.branch.kind {
-        BranchKind::Gpu(id) if id == selected => Role::Key.bold(),
+        BranchKind::Gpu(id) if id == scene.gpu.id() => Role::Key.bold(),
         BranchKind::Node(_) => Role::Text.bold(),
-        BranchKind::Port(_) => Role::Network.into(),
+        BranchKind::Port(id) => {
+            let alarm = scene.model.port(id).and_then(|port| port_alarm(scene.view.report, port));
+            alarm.map_or(Role::Network.into(), |alarm| alarm.role.reversed())
+        }
         _ => Role::Text.into(),
     };
     pen.text(&row.guides, Role::Faint).text(&row.name, ink);

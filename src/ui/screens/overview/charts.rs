@@ -4,12 +4,12 @@ use ratatui::layout::{Margin, Rect};
 
 use super::quantity::ChartedQuantity;
 use super::timeline::{FIGURE_WIDTH, OverviewTimeline, add_columns, mean_of};
-use crate::model::{RecordedDevice, Series};
+use crate::model::{Port, RecordedDevice, Series};
 use crate::sample::PortId;
 use crate::ui::screens::traffic::compared_look::ComparedLook;
 use crate::ui::theme::Role;
 use crate::ui::widgets::{Canvas, HistoryChart};
-use crate::units::figure;
+use crate::units::{Rate, figure};
 
 /// What a panel shows. The columns are in the unit of `look`.
 struct MachineChart {
@@ -41,6 +41,16 @@ pub fn draw(
         false => ", the mean of all GPUs",
     };
     draw_chart(canvas, panel, timeline, &MachineChart { look: quantity.look, scope, above, below });
+}
+
+/// Whether any port was in use at some time of the span on screen.
+pub fn has_network_traffic(timeline: OverviewTimeline<'_>) -> bool {
+    const STRETCHES: usize = 64;
+    timeline.overview.history.ports().any(|port| {
+        let means = Series::of_port(PortId::default())
+            .flat_map(|series| timeline.columns(port, series, STRETCHES));
+        means.flatten().any(|mean| Rate(mean) >= Port::WORTH_SHOWING)
+    })
 }
 
 pub fn draw_network(canvas: &mut Canvas<'_>, panel: Rect, timeline: OverviewTimeline<'_>) {

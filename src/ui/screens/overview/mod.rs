@@ -29,7 +29,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, scene: Scene<'_>) {
     let is_wide = area.width >= WIDE;
     let room = area.height - rows_for_lists(area, gpu_count, is_wide);
     let mut strips_rows = strips::rows_within(room * 5 / 9, gpu_count).min(room);
-    let has_network = timeline.overview.history.ports().next().is_some();
+    let has_network = charts::has_network_traffic(timeline);
     let wanted_charts: u16 = narrow(quantities.len() + usize::from(has_network));
     let chart_count = ((room - strips_rows) / LEAST_CHART_ROWS).min(wanted_charts);
     if chart_count == 0 {

@@ -76,12 +76,18 @@ impl PortSet<'_> {
     }
 }
 
-/// A port that is down stays in its set, so that it is missed there.
+/// A port that is down stays in its set, so that it is missed there. Sets with a warning or a
+/// fault come first, since a small window has room for only one.
 fn sets(scene: Scene<'_>) -> Vec<PortSet<'_>> {
     let ports = &scene.model.ports;
     let interfaces = ports.iter().filter(|port| !port.is_rdma()).map(|port| vec![port]);
     let all = like_sets(ports).into_iter().chain(interfaces);
-    all.filter(|set| set.iter().any(|port| port.is_worth_showing())).map(PortSet).collect()
+    let mut sets: Vec<PortSet<'_>> =
+        all.filter(|set| set.iter().any(|port| port.is_worth_showing())).map(PortSet).collect();
+    sets.sort_by_key(|set| {
+        set.0.iter().all(|port| words::port_alarm(scene.view.report, port).is_none())
+    });
+    sets
 }
 
 /// The pane takes no room where no port is worth showing.

@@ -22,8 +22,10 @@ pub fn for_comparison(versus: &Versus, pair: &Pair, model: &Model) -> Option<Str
 pub fn faults_on_the_way<'a>(versus: &Versus, report: &'a Report) -> Vec<&'a Finding> {
     let ends = [versus.source(), versus.destination()];
     let on_the_way = link_findings::ongoing(report).filter(|finding| {
-        let is_used = versus.comparison == Comparison::Route
-            || link_findings::wire_of(finding) == Some(WireKind::HostLink);
+        let is_used = match link_findings::wire_of(finding) {
+            Some(WireKind::Nvlink) => versus.comparison == Comparison::Route,
+            wire => wire == Some(WireKind::HostLink),
+        };
         is_used && finding.gpus.iter().any(|gpu| ends.contains(&Place::Gpu(*gpu)))
     });
     on_the_way.collect()

@@ -1,0 +1,111 @@
+//! One host's recordings, and the times that those of a whole cluster reach from and to.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::folder::ClusterFolder;
+use super::roster::Roster;
+use crate::cluster::{HostName, HostState};
+use crate::remote::loss_note;
+use crate::runtime::Signal;
+use crate::sample::{HostTrouble, HostTroubleKind, RecordingTime, WallTime};
+use crate::session::{Options, Session};
+use crate::source::Move;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecordedSpan {
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+impl RecordedSpan {
+    pub fn around(spans: impl Iterator<Item = Self>) -> Self {
+        let widened = |one: Self, other: Self| Self {
+            start: one.start.min(other.start),
+            end: one.end.max(other.end),
+        };
+        spans.reduce(widened).unwrap_or_default()
+    }
+
+    /// Each host would otherwise count an offset from its own start.
+    pub fn exactly(self, time: &RecordingTime) -> Timestamp {
+        match time {
+            RecordingTime::Offset(offset) => self.start.checked_add(*offset).unwrap_or(self.end),
+            RecordingTime::Wall(time) => time.within(self.start, Some(self.end)),
+        }
+    }
+
+    pub fn for_every_host(self, time: &RecordingTime) -> RecordingTime {
+        RecordingTime::Wall(WallTime::Exact(self.exactly(time)))
+    }
+}
+
+pub(super) fn time_between(earlier: Timestamp, later: Timestamp) -> Duration {
+    Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
+}
+
+pub(super) struct RecordedHost {
+    pub session: Session,
+    pub span: RecordedSpan,
+}
+
+impl RecordedHost {
+    pub fn open(
+        folder: &ClusterFolder,
+        host: &HostName,
+        options: &Options,
+    ) -> Result<Self, HostTrouble> {
+        let opened = Session::open(&folder.replay_of(host)?, options, Signal::default());
+        let mut session = opened.map_err(|why| {
+            let remedy = "Replay that host's own folder to see more.";
+            HostTrouble::new(HostTroubleKind::NotRecorded, why.to_string(), remedy)
+        })?;
+        session.seek(Move::Step);
+        let (machine, now) = (&session.model.machine, session.model.now());
+        let last = session.seekable().and_then(|recording| recording.playhead().end).unwrap_or(now);
+        let span = RecordedSpan { start: machine.time_of(now), end: machine.time_of(last) };
+        Ok(Self { session, span })
+    }
+}
+
+/// The end of a host's recordings, where its connection was lost.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordedLoss {
+    at: Timestamp,
+    interval: Duration,
+}
+
+impl RecordedLoss {
+    /// There is no trouble if the span that was asked for is over by then. All the hosts of a job
+    /// are lost at once when it ends, and that is none either.
+    pub fn trouble_before(self, end: Timestamp) -> Option<HostTrouble> {
+        let cause = format!("Its recording ends there, at {:.0}.", self.at);
+        let remedy = "Replay that host's own folder to see its last moments.";
+        (!HostState::is_current(time_between(self.at, end), self.interval))
+            .then(|| HostTrouble::new(HostTroubleKind::Lost, cause, remedy))
+    }
+}
+
+/// What a command needs to know of a cluster's recording before it plays each host's.
+pub struct RecordedCluster {
+    pub span: RecordedSpan,
+    /// These are in the order of the roster.
+    pub losses: Vec<Option<RecordedLoss>>,
+}
+
+impl RecordedCluster {
+    pub fn survey(roster: &Roster, folder: &ClusterFolder, options: &Options) -> Self {
+        let (mut spans, mut losses) = (Vec::new(), Vec::new());
+        for host in roster.hosts.iter().map(|host| &host.address) {
+            let opened = RecordedHost::open(folder, host, options).ok();
+            spans.extend(opened.as_ref().map(|opened| opened.span));
+            let lost = opened.filter(|_| loss_note::was_lost(&folder.path_of(host)));
+            losses.push(lost.map(|RecordedHost { session, span }| RecordedLoss {
+                at: span.end,
+                interval: session.model.machine.interval,
+            }));
+        }
+        Self { span: RecordedSpan::around(spans.into_iter()), losses }
+    }
+}
