@@ -44,6 +44,10 @@ impl HostFinding {
         self.id == other.id && self.gpus == other.gpus && self.ports == other.ports
     }
 
+    pub fn is_fault(&self) -> bool {
+        self.severity == Severity::Fault
+    }
+
     pub fn is_alarm(&self) -> bool {
         self.severity > Severity::Note
     }

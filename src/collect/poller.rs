@@ -12,7 +12,7 @@ use super::host_meter::HostMeter;
 use super::kernel_meter::KernelMeter;
 use super::link_health::LinkHealth;
 use super::link_meter::LinkMeter;
-use super::process_list::ProcessList;
+use super::process_list::ProcessLister;
 use super::process_meter::ProcessMeter;
 use super::schedule::{Backoff, Every};
 use super::sensors::{self, PcieErrorMeter};
@@ -58,7 +58,7 @@ struct Poller<'a> {
     gpm: Gpm,
     host: HostMeter,
     kernels: KernelMeter,
-    process_list: ProcessList,
+    process_list: ProcessLister,
     processes: ProcessMeter,
     links: LinkMeter,
     link_health: LinkHealth,
@@ -86,7 +86,7 @@ impl<'a> Poller<'a> {
             gpm: Gpm::new(gpu.clone()),
             host: HostMeter::new(gpu.clone(), &info, context.source),
             kernels: KernelMeter::new(gpu.clone()),
-            process_list: ProcessList::new(gpu.clone()),
+            process_list: ProcessLister::new(gpu.clone()),
             processes: ProcessMeter::new(gpu.clone()),
             links: LinkMeter::new(gpu.clone()),
             link_health,

@@ -14,7 +14,7 @@ const READ_EVERY: Duration = Duration::from_secs(4);
 
 /// A process that comes, goes or grows changes the GPU's used memory, which is cheaper to read than
 /// the three lists are. While that stands still, as it does under most jobs, so does the list.
-pub struct ProcessList {
+pub struct ProcessLister {
     gpu: GpuHandle,
     due: Every,
     memory: Reading<Memory>,
@@ -23,7 +23,7 @@ pub struct ProcessList {
     processes: Reading<Vec<Process>>,
 }
 
-impl ProcessList {
+impl ProcessLister {
     pub fn new(gpu: GpuHandle) -> Self {
         Self {
             due: Every::staggered(READ_EVERY, gpu.id.0),

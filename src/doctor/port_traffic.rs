@@ -6,7 +6,7 @@ use super::finding::{Finding, FindingId, Severity};
 use super::words::{names, port_names};
 use crate::model::facts::gpus_of_each_job;
 use crate::model::network::{TcpFallback, UnevenPorts, like_sets, tcp_fallback, uneven_ports};
-use crate::model::{Model, Port};
+use crate::model::{Gpu, Model, Port};
 use crate::sample::{GpuId, Group, Missing, PortKind, grouped};
 
 fn is_active_rdma(port: &Port) -> bool {
@@ -37,7 +37,10 @@ fn skip_for_want_of_rates(exam: &mut Examination<'_>, why: Missing) {
 
 /// One job may span hosts while its neighbour stays on this one, so each is judged by itself.
 pub fn even(exam: &mut Examination<'_>) {
-    for working in gpus_of_each_job(&exam.model.gpus) {
+    let model = exam.model;
+    // Our own copies never use the network, and would otherwise pass for the job.
+    let is_ours = |gpu: &Gpu| gpu.frame.listed_processes().iter().any(|one| model.is_own(one));
+    for working in gpus_of_each_job(model.gpus.iter().filter(|gpu| !is_ours(gpu))) {
         even_for_job(exam, &working);
     }
 }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::host_set::{HostSet, HostsSnapshot, IncompleteRecording, OpenableHost};
+use super::loss_note::note_how_it_ended;
 use super::roster::Roster;
 use crate::cluster::{HostBrief, HostFinding, HostStanding, HostState};
-use crate::doctor::Severity;
 use crate::remote::protocol::{Assignment, ControlRequest};
 use crate::remote::{AgentLink, Connector, Errand, LinkOrigin};
 use crate::runtime::{Clock, RealClock, Signal};
@@ -85,8 +85,15 @@ impl SharedHosts {
             if !was_ever_connected {
                 self.ask_for_loads(&link);
             }
-            let record = record.clone();
-            self.connector.attend(&Errand { host: &host.address, link: &link, assignment, record });
+            self.connector.attend(&Errand {
+                host: &host.address,
+                link: &link,
+                assignment,
+                record: record.clone(),
+            });
+            if let Some(target) = record.as_ref().filter(|_| link.machine().is_some()) {
+                note_how_it_ended(&target.path, !self.is_closing.load(Ordering::SeqCst));
+            }
             was_ever_connected |= link.machine().is_some();
             let retry_at =
                 schedule.after_attempt(link.connected_for()).map(|wait| self.clock.now() + wait);
@@ -146,7 +153,7 @@ impl HostSlot {
         let Some(link) = self.link.take() else { return };
         self.attempts_ended += 1;
         if let Some(brief) = link.brief().map(|brief| self.with_earlier_faults(brief)) {
-            let faults = brief.findings.iter().filter(|one| one.severity == Severity::Fault);
+            let faults = brief.findings.iter().filter(|one| one.is_fault());
             let ended = faults.map(|fault| HostFinding { ongoing: false, ..fault.clone() });
             self.earlier_faults = ended.take(MOST_EARLIER_FAULTS).collect();
             self.last_brief = Some(brief);

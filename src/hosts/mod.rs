@@ -4,6 +4,7 @@
 mod folder;
 mod host_set;
 mod live;
+pub mod loss_note;
 mod recorded_host;
 mod replay;
 mod roster;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::folder::ClusterFolder;
+use super::loss_note;
 use super::roster::Roster;
 use crate::cluster::{HostName, HostState};
-use crate::remote::loss_note;
 use crate::runtime::Signal;
 use crate::sample::{HostTrouble, HostTroubleKind, RecordingTime, WallTime};
 use crate::session::{Options, Session};

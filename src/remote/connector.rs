@@ -125,9 +125,6 @@ impl Way {
         };
         let outcome = Connection::run(errand.link, agent.pipes, pass, errand.assignment, intake);
         if outcome.was_greeted {
-            if let Some(target) = &errand.record {
-                super::loss_note::note_how_it_ended(&target.path, !errand.link.is_closed());
-            }
             errand.link.close();
         }
         let is_ending =

@@ -11,7 +11,6 @@ mod encoder;
 mod gate;
 mod intake;
 mod link;
-pub mod loss_note;
 mod origin;
 pub mod protocol;
 mod retry;

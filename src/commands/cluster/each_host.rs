@@ -7,6 +7,7 @@ use color_eyre::Result;
 use super::setup::ClusterSetup;
 use crate::commands::error::{describe, source_error};
 use crate::commands::setup::Setup;
+use crate::hosts::loss_note::note_how_it_ended;
 use crate::hosts::{HostAccess, Roster, RosterHost};
 use crate::remote::{AgentLink, LinkEnding, RemoteHost};
 use crate::runtime::{Bug, Interrupt};
@@ -56,6 +57,10 @@ impl HostRun {
     pub fn attempt<T>(&self, steps: impl FnOnce(&Setup) -> Result<T>) -> Result<T, HostTrouble> {
         let setup = self.setup.as_ref().map_err(Clone::clone)?;
         let outcome = Bug::catch(|| steps(setup)).unwrap_or_else(|bug| Err(bug.into()));
+        let was_connected = self.link().is_some_and(|link| link.machine().is_some());
+        if let Some(target) = setup.options.record.as_ref().filter(|_| was_connected) {
+            note_how_it_ended(&target.path, self.loss().is_some());
+        }
         outcome.map_err(|error| self.loss().unwrap_or_else(|| trouble_from(error)))
     }
 }

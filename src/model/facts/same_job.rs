@@ -37,7 +37,7 @@ impl JobName {
     }
 }
 
-pub fn gpus_of_each_job(gpus: &[Gpu]) -> Vec<Vec<GpuId>> {
-    let named = gpus.iter().filter_map(|gpu| Some((JobName::on(gpu)?, gpu.id())));
+pub fn gpus_of_each_job<'a>(gpus: impl Iterator<Item = &'a Gpu>) -> Vec<Vec<GpuId>> {
+    let named = gpus.filter_map(|gpu| Some((JobName::on(gpu)?, gpu.id())));
     grouped(named).into_iter().map(|job| job.members).collect()
 }

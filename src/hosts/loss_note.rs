@@ -7,7 +7,7 @@ use std::path::Path;
 const FILE_NAME: &str = ".gpulinktop-lost";
 
 /// The recording is whole without the note, so a failure here is only logged.
-pub(super) fn note_how_it_ended(folder: &Path, was_lost: bool) {
+pub fn note_how_it_ended(folder: &Path, was_lost: bool) {
     let note = folder.join(FILE_NAME);
     let outcome = match (was_lost, note.exists()) {
         (true, false) => fs::write(note, ""),
@@ -19,6 +19,6 @@ pub(super) fn note_how_it_ended(folder: &Path, was_lost: bool) {
     }
 }
 
-pub fn was_lost(folder: &Path) -> bool {
+pub(super) fn was_lost(folder: &Path) -> bool {
     folder.join(FILE_NAME).exists()
 }
