@@ -92,19 +92,23 @@ pub fn brief(canvas: &mut Canvas<'_>, panel: Rect, scene: Scene<'_>) {
     page.draw(canvas, inside);
     if let Some(worst) = report.first_alarm().filter(|worst| worst.ongoing) {
         inside.cut_top(page.height() + u16::from(page.height() > 0));
-        draw_next_step(canvas, inside, worst);
+        draw_next_step(canvas, inside, scene, worst);
     }
 }
 
-/// Half of a piece of advice could mislead, so one that does not fit gives way to where it is.
-fn draw_next_step(canvas: &mut Canvas<'_>, area: Rect, finding: &Finding) {
-    let mut page = Document::new(area.width);
-    page.entry("Next step", LABEL_WIDTH, &phrase(&finding.next_step, Role::Text));
-    if page.height() > area.height {
-        page = Document::new(area.width);
-        page.paragraph("The Doctor tab has the evidence and the next step.", Role::Muted);
-    }
-    if page.height() <= area.height {
+/// The advice follows the events, so its finding is repeated above it where there is room. Half of
+/// a piece of advice could mislead, so one that does not fit gives way to where it is.
+fn draw_next_step(canvas: &mut Canvas<'_>, area: Rect, scene: Scene<'_>, finding: &Finding) {
+    let advice = phrase(&finding.next_step, Role::Text);
+    let mut with_finding = Document::new(area.width);
+    summarise(&mut with_finding, scene, finding);
+    with_finding.entry("Next step", LABEL_WIDTH, &advice);
+    let mut alone = Document::new(area.width);
+    alone.entry("Next step", LABEL_WIDTH, &advice);
+    let mut pointer = Document::new(area.width);
+    pointer.paragraph("The Doctor tab has the evidence and the next step.", Role::Muted);
+    let longest_first = [with_finding, alone, pointer];
+    if let Some(page) = longest_first.iter().find(|page| page.height() <= area.height) {
         page.draw(canvas, area);
     }
 }
