@@ -61,7 +61,6 @@ impl Content {
     pub fn matches(self, memory: &[u8]) -> bool {
         let (mut word, step) = (self.first_word(), self.step());
         let (words, tail) = memory.as_chunks::<8>();
-        // The loop has no early exit, so that it vectorises.
         let mut difference = 0;
         for slot in words {
             difference |= u64::from_le_bytes(*slot) ^ word;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::early_end::{FlowResult, OrFail};
 use super::resources::{DeviceStream, FlowResources};
-use crate::driver::cuda::{CopyKind, Transfer};
+use super::staging::{StagedRange, Staging};
+use super::task::FlowTask;
 use crate::driver::{Address, Content};
 use crate::load::devices::Device;
 use crate::load::pinned_cache::PinnedBuffer;
@@ -13,8 +14,8 @@ use crate::sample::Place;
 use crate::spec::HostMemory;
 use crate::units::Bytes;
 
-const WRITING: &str = "writing the test pattern";
-const READING: &str = "reading the bytes back";
+pub(super) const WRITING: &str = "writing the test pattern";
+pub(super) const READING: &str = "reading the bytes back";
 
 /// A part of a buffer. The offset is a multiple of sixteen.
 #[derive(Clone, Copy)]
@@ -28,38 +29,10 @@ impl BufferRange {
         Self { offset: Bytes::ZERO, size }
     }
 
-    fn pieces(self, largest: Bytes) -> impl Iterator<Item = Self> {
+    pub fn pieces(self, largest: Bytes) -> impl Iterator<Item = Self> {
         (0..self.size.0).step_by(largest.as_usize()).map(move |start| Self {
             offset: self.offset + Bytes(start),
             size: largest.min(self.size - Bytes(start)),
-        })
-    }
-}
-
-/// The CPU reaches GPU memory by copying it, piece by piece, through a pinned scratch buffer.
-#[derive(Clone, Copy)]
-struct Staging {
-    /// This stream is on the GPU that has the memory.
-    stream: DeviceStream,
-    scratch: Address,
-}
-
-impl Staging {
-    fn upload(self, resources: &FlowResources<'_>, to: Address, size: Bytes) -> FlowResult<()> {
-        let transfer = Transfer { kind: CopyKind::HostToDevice, to, from: self.scratch, size };
-        resources.run_and_wait(self.stream, WRITING, size, |stream| {
-            resources.cuda().copy(transfer, stream).or_fail(WRITING)
-        })
-    }
-
-    fn download(self, resources: &FlowResources<'_>, from: Address, size: Bytes) -> FlowResult<()> {
-        // The scratch buffer may still hold the very pattern that is expected, from when it was
-        // sent. Its start is overwritten, so that a copy that does nothing is caught.
-        let host = &resources.task.drivers.host;
-        host.write(self.scratch, size.min(Bytes(64)), Content::Filled(0x5a)).or_fail(READING)?;
-        let transfer = Transfer { kind: CopyKind::DeviceToHost, to: self.scratch, from, size };
-        resources.run_and_wait(self.stream, READING, size, |stream| {
-            resources.cuda().copy(transfer, stream).or_fail(READING)
         })
     }
 }
@@ -156,11 +129,6 @@ impl FlowBuffer {
         })
     }
 
-    /// Returns where the CPU writes or reads the piece that starts at `offset`.
-    fn cpu_address(self, offset: Bytes) -> Address {
-        self.staging.map_or(self.start + offset, |staging| staging.scratch)
-    }
-
     /// `content` describes the whole buffer, of which only `range` is written.
     pub fn write(
         self,
@@ -168,21 +136,31 @@ impl FlowBuffer {
         range: BufferRange,
         content: Content,
     ) -> FlowResult<()> {
-        let task = resources.task;
-        if let (Some(staging), Content::Filled(byte)) = (self.staging, content) {
-            let start = self.start + range.offset;
-            return resources.run_and_wait(staging.stream, WRITING, range.size, |stream| {
-                resources.cuda().fill(start, range.size, byte, stream).or_fail(WRITING)
-            });
+        match (self.staging, content) {
+            (Some(staging), Content::Filled(byte)) => {
+                let start = self.start + range.offset;
+                resources.run_and_wait(staging.stream, WRITING, range.size, |stream| {
+                    resources.cuda().fill(start, range.size, byte, stream).or_fail(WRITING)
+                })
+            }
+            (Some(staging), Content::Pattern(_)) => {
+                StagedRange::new(resources, staging, self.start, range, content).write()
+            }
+            (None, _) => self.write_on_host(resources.task, range, content),
         }
+    }
+
+    fn write_on_host(
+        self,
+        task: &FlowTask,
+        range: BufferRange,
+        content: Content,
+    ) -> FlowResult<()> {
         let host = &task.drivers.host;
         for BufferRange { offset, size } in range.pieces(task.plan.scratch_size) {
             task.check_stop()?;
             task.expect_work(WRITING, size);
-            host.write(self.cpu_address(offset), size, content.at(offset)).or_fail(WRITING)?;
-            if let Some(staging) = self.staging {
-                staging.upload(resources, self.start + offset, size)?;
-            }
+            host.write(self.start + offset, size, content.at(offset)).or_fail(WRITING)?;
         }
         Ok(())
     }
@@ -194,15 +172,15 @@ impl FlowBuffer {
         range: BufferRange,
         content: Content,
     ) -> FlowResult<bool> {
+        if let Some(staging) = self.staging {
+            return StagedRange::new(resources, staging, self.start, range, content).is_intact();
+        }
         let task = resources.task;
         let host = &task.drivers.host;
         for BufferRange { offset, size } in range.pieces(task.plan.scratch_size) {
             task.check_stop()?;
             task.expect_work(READING, size);
-            if let Some(staging) = self.staging {
-                staging.download(resources, self.start + offset, size)?;
-            }
-            if !host.holds(self.cpu_address(offset), size, content.at(offset)).or_fail(READING)? {
+            if !host.holds(self.start + offset, size, content.at(offset)).or_fail(READING)? {
                 return Ok(false);
             }
         }

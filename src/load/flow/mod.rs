@@ -9,6 +9,7 @@ mod copy_loop;
 mod early_end;
 mod pace;
 mod resources;
+mod staging;
 mod task;
 mod thread;
 mod verify;

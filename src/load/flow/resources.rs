@@ -85,11 +85,23 @@ impl<'a> FlowResources<'a> {
         bytes: Bytes,
         enqueue: impl FnOnce(Stream) -> FlowResult<()>,
     ) -> FlowResult<()> {
+        self.start_work(stream, activity, bytes, enqueue)?.wait()
+    }
+
+    /// A stream has one event to mark its work's end, so the work must be waited for before more is
+    /// started on that stream.
+    pub fn start_work(
+        &self,
+        stream: DeviceStream,
+        activity: &'static str,
+        bytes: Bytes,
+        enqueue: impl FnOnce(Stream) -> FlowResult<()>,
+    ) -> FlowResult<StreamWork<'_>> {
         self.task.expect_work(activity, bytes);
         self.use_context(stream.device)?;
         enqueue(stream.handle)?;
         self.cuda().record(stream.completion, stream.handle).or_fail(activity)?;
-        self.poll_until_complete(stream.completion, activity)
+        Ok(StreamWork { resources: self, completion: stream.completion, activity })
     }
 
     /// Unlike a blocking call, polling leaves this thread free to notice that the work has hung.
@@ -124,5 +136,19 @@ impl<'a> FlowResources<'a> {
             }
             action(&self.task.drivers);
         }
+    }
+}
+
+/// Work that is under way on a stream.
+#[must_use = "the buffers are in use until it has been waited for"]
+pub(super) struct StreamWork<'a> {
+    resources: &'a FlowResources<'a>,
+    completion: Event,
+    activity: &'static str,
+}
+
+impl StreamWork<'_> {
+    pub fn wait(self) -> FlowResult<()> {
+        self.resources.poll_until_complete(self.completion, self.activity)
     }
 }
