@@ -23,7 +23,7 @@ pub struct FlowPlan {
     pub ends: FlowEnds,
     /// One operation copies or allocates this much.
     pub size: Bytes,
-    /// A GPU's memory is written and checked through a pinned buffer of this size.
+    /// A GPU's memory is written and checked through pinned buffers of this size.
     pub scratch_size: Bytes,
     pub route: Route,
     /// This is why `peer=auto` has to stage the flow through the host, if it has to.

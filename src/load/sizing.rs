@@ -18,12 +18,14 @@ const LEAST_DEFAULT_SIZE: Bytes = Bytes::kib(64);
 const GPU_PAGE: Bytes = Bytes::mib(2);
 /// A pool takes GPU memory in these larger steps.
 const POOL_STEP: Bytes = Bytes::mib(32);
+/// While one scratch buffer's bytes cross the link, the CPU works on the other's.
+pub const SCRATCH_BUFFERS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct BufferSizes {
     /// One operation copies or allocates this much.
     pub operation: Bytes,
-    /// The budget allows each flow this much for its scratch buffer.
+    /// The budget allows each flow this much for each of its scratch buffers.
     scratch_limit: Bytes,
 }
 
@@ -38,7 +40,7 @@ impl BufferSizes {
         let largest_default = request.largest_default.unwrap_or(DEFAULT_LOCAL_SIZE);
         let mut sizes = Self {
             operation: spec.size().unwrap_or_else(|| default_size(spec).min(largest_default)),
-            scratch_limit: if flows.len() > 16 { Bytes::mib(1) } else { Bytes::mib(4) },
+            scratch_limit: if flows.len() > 16 { Bytes::kib(512) } else { Bytes::mib(2) },
         };
         loop {
             let needs: Vec<MemoryUse> =
@@ -52,13 +54,14 @@ impl BufferSizes {
         }
     }
 
-    /// The scratch buffer has room for at least the one word that a kernel gives as its answer.
+    /// A scratch buffer has room for at least the one word that a kernel gives as its answer.
     pub fn scratch(self) -> Bytes {
         self.scratch_limit.min(self.operation).max(Bytes(8))
     }
 
     pub fn memory_needed(self, spec: &LoadSpec, ends: FlowEnds) -> Vec<MemoryUse> {
-        let mut needs = vec![MemoryUse { place: Place::Host, size: self.scratch_limit }];
+        let mut needs =
+            vec![MemoryUse { place: Place::Host, size: self.scratch_limit }; SCRATCH_BUFFERS];
         match spec {
             LoadSpec::Alloc(alloc) => {
                 needs.push(MemoryUse { place: ends.from, size: self.peak_of(alloc) });

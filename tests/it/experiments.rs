@@ -64,8 +64,8 @@ fn every_experiment_runs_clean_on_every_healthy_machine() {
 fn steps_share_pinned_buffers_and_none_outlives_the_experiment() {
     let mut simulation = Simulation::new(&quiet("h100-vm", ""));
     let (results, _) = simulation.experiment(Experiment::Quick);
-    // Five flows, of which two run at once: a buffer and a scratch buffer for each of those.
-    assert_eq!(simulation.sim.calls()["cuMemHostAlloc"], 4);
+    // Five flows, of which two run at once: a buffer and two scratch buffers for each of those.
+    assert_eq!(simulation.sim.calls()["cuMemHostAlloc"], 6);
     assert_eq!(results[1].flow.setup, results[0].flow.setup, "a spare keeps its cost");
     assert!(!results[1].flow.setup.is_zero());
     assert_eq!(simulation.leaks(), Vec::<String>::new());

@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::allocator::GpuAllocator;
-use super::buffer::{BufferRange, FlowBuffer};
+use super::buffer::{FlowBuffer, make_scratch};
+use super::buffer_range::BufferRange;
 use super::early_end::{FlowResult, OrFail};
 use super::resources::{DeviceStream, FlowResources};
+use super::staging::Scratch;
 use super::task::FlowTask;
 use super::verify;
 use crate::driver::cuda::{CudaResult, Event, Pool};
@@ -14,7 +16,7 @@ use crate::driver::{Address, Content};
 use crate::load::control::SetupGuard;
 use crate::load::report::FlowSample;
 use crate::sample::{AllocStats, Failure, Place, PoolUse};
-use crate::spec::{AllocSpec, HostMemory, Keep, LoadSpec};
+use crate::spec::{AllocSpec, Keep, LoadSpec};
 use crate::units::{Bytes, Moment, Rate};
 
 /// A load rests between cycles, so that a monitor mostly sees what a pool keeps rather than what it
@@ -53,7 +55,7 @@ struct AllocationLoop<'a> {
     allocator: GpuAllocator<'a>,
     buffer_size: Bytes,
     buffer_count: usize,
-    scratch: FlowBuffer,
+    scratch: Scratch,
     writing_started: Event,
     writing_ended: Event,
     /// The pool was last given this release threshold.
@@ -71,8 +73,7 @@ impl<'a> AllocationLoop<'a> {
             plan.executor.ok_or_else(|| Failure::refused("allocation loads run on a GPU"))?;
         let stream = resources.new_stream(device)?;
         let allocator = GpuAllocator::new(resources, spec.allocator, stream, plan.size)?;
-        let scratch =
-            FlowBuffer::on_host(resources, Some(device), plan.scratch_size, HostMemory::Pinned)?;
+        let scratch = make_scratch(resources, device)?;
         // The buffers come and go, so the flow reports what they take at their fullest.
         let on_gpu = plan.needs.iter().filter(|need| need.place != Place::Host);
         task.report.lock().held_memory.extend(on_gpu);

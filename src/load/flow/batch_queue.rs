@@ -14,7 +14,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::buffer::BufferRange;
+use super::buffer_range::BufferRange;
 use super::copier::Copier;
 use super::early_end::{FlowResult, OrFail};
 use super::resources::DeviceStream;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::buffer_range::{BufferRange, READING, WRITING};
 use super::early_end::{FlowResult, OrFail};
 use super::resources::{DeviceStream, FlowResources};
-use super::staging::{StagedRange, Staging};
+use super::staging::{Scratch, StagedRange, Staging};
 use super::task::FlowTask;
 use crate::driver::{Address, Content};
 use crate::load::devices::Device;
@@ -13,29 +14,6 @@ use crate::load::pinned_cache::PinnedBuffer;
 use crate::sample::Place;
 use crate::spec::HostMemory;
 use crate::units::Bytes;
-
-pub(super) const WRITING: &str = "writing the test pattern";
-pub(super) const READING: &str = "reading the bytes back";
-
-/// A part of a buffer. The offset is a multiple of sixteen.
-#[derive(Clone, Copy)]
-pub(super) struct BufferRange {
-    pub offset: Bytes,
-    pub size: Bytes,
-}
-
-impl BufferRange {
-    pub fn first(size: Bytes) -> Self {
-        Self { offset: Bytes::ZERO, size }
-    }
-
-    pub fn pieces(self, largest: Bytes) -> impl Iterator<Item = Self> {
-        (0..self.size.0).step_by(largest.as_usize()).map(move |start| Self {
-            offset: self.offset + Bytes(start),
-            size: largest.min(self.size - Bytes(start)),
-        })
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct FlowBuffer {
@@ -50,8 +28,8 @@ pub(super) struct FlowBuffer {
 
 impl FlowBuffer {
     /// Wraps GPU memory that the caller frees.
-    pub fn wrapping(start: Address, stream: DeviceStream, scratch: Self) -> Self {
-        let staging = Some(Staging { stream, scratch: scratch.start });
+    pub fn wrapping(start: Address, stream: DeviceStream, scratch: Scratch) -> Self {
+        let staging = Some(Staging { stream, scratch });
         Self { start, device_address: start, setup_time: Duration::ZERO, staging }
     }
 
@@ -60,7 +38,7 @@ impl FlowBuffer {
         resources: &FlowResources<'_>,
         device: Device,
         size: Bytes,
-        scratch: Self,
+        scratch: Scratch,
     ) -> FlowResult<Self> {
         let stream = resources.stream_on(device)?;
         resources.use_context(device)?;
@@ -186,6 +164,13 @@ impl FlowBuffer {
         }
         Ok(true)
     }
+}
+
+pub(super) fn make_scratch(resources: &FlowResources<'_>, device: Device) -> FlowResult<Scratch> {
+    let size = resources.task.plan.scratch_size;
+    let first = FlowBuffer::on_host(resources, Some(device), size, HostMemory::Pinned)?;
+    let second = FlowBuffer::on_host(resources, Some(device), size, HostMemory::Pinned)?;
+    Ok(Scratch([first.start, second.start]))
 }
 
 fn allocate_on_host(

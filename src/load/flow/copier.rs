@@ -1,8 +1,10 @@
 //! What one operation of a copy flow is, for every engine and kind of memory.
 
-use super::buffer::{BufferRange, FlowBuffer};
+use super::buffer::{FlowBuffer, make_scratch};
+use super::buffer_range::BufferRange;
 use super::early_end::{FlowResult, OrFail};
 use super::resources::{DeviceStream, FlowResources};
+use super::staging::Scratch;
 use super::task::FlowTask;
 use crate::driver::chain;
 use crate::driver::cuda::{CopyKind, Kernel, Location, Module, Stream, Transfer};
@@ -98,8 +100,7 @@ impl<'a> Copier<'a> {
             for _ in 0..spec.streams {
                 streams.push(resources.new_stream(device)?);
             }
-            let size = plan.scratch_size;
-            scratch = Some(FlowBuffer::on_host(resources, Some(device), size, HostMemory::Pinned)?);
+            scratch = Some(make_scratch(resources, device)?);
         }
         let method = CopyMethod::choose(spec, plan);
         let destination_size = if method.gives_an_answer() { ANSWER_SIZE } else { plan.size };
@@ -230,7 +231,7 @@ fn make_buffer(
     spec: &CopySpec,
     device: Option<Device>,
     size: Bytes,
-    scratch: Option<FlowBuffer>,
+    scratch: Option<Scratch>,
 ) -> FlowResult<FlowBuffer> {
     let task = resources.task;
     task.check_stop()?;

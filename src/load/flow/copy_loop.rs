@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use super::batch_queue::{BatchQueue, FinishedBatch, FlowTimeline, MOST_QUEUED};
-use super::buffer::BufferRange;
+use super::buffer_range::BufferRange;
 use super::copier::{CHASE_STEPS, COPYING, Copier, CopyMethod};
 use super::early_end::FlowResult;
 use super::pace::{Pace, PaceDecision, ProposedBatch};

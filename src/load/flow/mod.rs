@@ -4,6 +4,7 @@ mod allocation_loop;
 mod allocator;
 mod batch_queue;
 mod buffer;
+mod buffer_range;
 mod copier;
 mod copy_loop;
 mod early_end;

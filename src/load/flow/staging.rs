@@ -1,28 +1,32 @@
-//! How the CPU writes and reads GPU memory: piece by piece, through a pinned scratch buffer.
+//! How the CPU writes and reads GPU memory: piece by piece, through pinned scratch buffers.
 //!
-//! The pieces use the two halves of that buffer in turn, so that one piece crosses the link while
-//! the CPU works on another.
+//! The pieces use two of them in turn, so that one piece crosses the link while the CPU works on
+//! another. They are separate allocations, since the CPU is kept off any that a GPU is using.
 
-use super::buffer::{BufferRange, READING, WRITING};
+use super::buffer_range::{BufferRange, READING, WRITING};
 use super::early_end::{FlowResult, OrFail};
 use super::resources::{DeviceStream, FlowResources, StreamWork};
 use crate::driver::cuda::{CopyKind, Transfer};
 use crate::driver::{Address, Content};
+use crate::load::sizing::SCRATCH_BUFFERS;
 use crate::units::Bytes;
 
-/// The scratch buffer may still hold the very pattern that is expected, from when it was sent. This
+/// A scratch buffer may still hold the very pattern that is expected, from when it was sent. This
 /// much of it is overwritten before each download, so that a copy that does nothing is caught.
 const SPOILED_SIZE: Bytes = Bytes(64);
 const SPOILED: Content = Content::Filled(0x5a);
 
 #[derive(Clone, Copy)]
+pub(super) struct Scratch(pub [Address; SCRATCH_BUFFERS]);
+
+#[derive(Clone, Copy)]
 pub(super) struct Staging {
     /// This stream is on the GPU that has the memory.
     pub stream: DeviceStream,
-    pub scratch: Address,
+    pub scratch: Scratch,
 }
 
-/// A part of a GPU's buffer, and where in the scratch buffer it passes through.
+/// A part of a GPU's buffer, and the scratch buffer that it passes through.
 #[derive(Clone, Copy)]
 struct Piece {
     on_gpu: Address,
@@ -47,10 +51,8 @@ impl<'a> StagedRange<'a> {
         range: BufferRange,
         content: Content,
     ) -> Self {
-        let room = resources.task.plan.scratch_size;
-        let piece_size = if range.size <= room { room } else { Bytes(room.0 / 2) };
-        let halves = [staging.scratch, staging.scratch + piece_size].into_iter().cycle();
-        let pieces = (range.pieces(piece_size).zip(halves))
+        let in_turn = staging.scratch.0.into_iter().cycle();
+        let pieces = (range.pieces(resources.task.plan.scratch_size).zip(in_turn))
             .map(|(BufferRange { offset, size }, in_scratch)| Piece {
                 on_gpu: start + offset,
                 in_scratch,

@@ -3,12 +3,13 @@
 
 use std::time::Duration;
 
-use super::buffer::BufferRange;
+use super::buffer_range::BufferRange;
 use super::copier::{ANSWER_SIZE, CHASE_STEPS, COPYING, Copier, CopyMethod};
 use super::early_end::{FlowResult, OrFail};
 use super::task::FlowTask;
 use crate::driver::cuda::CopyKind;
 use crate::driver::{Content, chain};
+use crate::load::sizing::SCRATCH_BUFFERS;
 use crate::sample::{FlowEnds, Place};
 use crate::spec::HostMemory;
 use crate::units::Bytes;
@@ -27,9 +28,9 @@ pub(super) fn whole_buffer(copier: &Copier<'_>) -> FlowResult<()> {
 /// Checks a different small part for each `check_number`, so that a running load barely pauses.
 pub(super) fn one_part(copier: &Copier<'_>, check_number: u64) -> FlowResult<()> {
     let plan = &copier.task.plan;
-    let parts = plan.size.0.div_ceil(plan.scratch_size.0);
-    let offset = plan.scratch_size * (check_number % parts);
-    check(copier, BufferRange { offset, size: plan.scratch_size.min(plan.size - offset) })
+    let part_size = plan.scratch_size * SCRATCH_BUFFERS as u64;
+    let offset = part_size * (check_number % plan.size.0.div_ceil(part_size.0));
+    check(copier, BufferRange { offset, size: part_size.min(plan.size - offset) })
 }
 
 fn check(copier: &Copier<'_>, range: BufferRange) -> FlowResult<()> {
