@@ -39,7 +39,8 @@ impl App {
         self.state.notice = None;
         let scopes = match view {
             Some(view) => self.state.scopes(view.status),
-            None => vec![Scope::Screens, Scope::Always],
+            // A host that is slow to open can be left. With one machine, leaving does nothing.
+            None => vec![Scope::Host, Scope::Screens, Scope::Always],
         };
         let Some(action) = self.action_for(input, &scopes) else {
             self.type_text(input);
@@ -69,6 +70,11 @@ impl App {
             Action::ToggleMouse => Some(Command::ToggleMouse),
             Action::ToggleGlyphs => {
                 self.theme.glyphs = self.theme.glyphs.toggled();
+                None
+            }
+            // A host takes a round trip to open, and people type the tab's key straight after Enter.
+            Action::Show(tab) if view.is_none() => {
+                self.state.tab = tab;
                 None
             }
             _ => Update { state: &mut self.state, view: view? }.apply(action),

@@ -24,6 +24,8 @@ pub struct Setup {
     pub source: Source,
     pub settings: Settings,
     pub options: Options,
+    /// These keys arrive before the source has opened.
+    pub typed_ahead: &'static str,
 }
 
 impl Default for Setup {
@@ -33,6 +35,7 @@ impl Default for Setup {
             source: Source::Demo,
             settings: Settings::default(),
             options: Options::default(),
+            typed_ahead: "",
         }
     }
 }
@@ -60,6 +63,9 @@ impl Desk {
         let session = Session::open(&origin, &setup.options, signal.clone());
         let mut controller =
             Controller::new(setup.theme, setup.settings, Arc::clone(&clock), &signal);
+        for typed in setup.typed_ahead.chars() {
+            controller.input(&key_for(typed));
+        }
         controller.attach(Opened { session: session.expect("a working driver"), banner: None });
         let (window, run_down) = (Size::new(80, 24), RunDown(Arc::clone(&clock)));
         let mut desk = Self { controller, simulator, clock, signal, window, _run_down: run_down };

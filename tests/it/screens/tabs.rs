@@ -106,6 +106,13 @@ fn a_small_window_says_what_it_needs() {
 }
 
 #[test]
+fn a_tab_that_is_chosen_while_the_source_opens_is_shown_but_no_load_starts() {
+    let mut desk = Desk::with("pageable-job", Setup { typed_ahead: "c6", ..Setup::default() });
+    desk.wait(5.0).shows("ms a sample").shows("slow-copies");
+    assert!(desk.controller.model().is_some_and(|model| model.flows.is_empty()));
+}
+
+#[test]
 fn an_idle_machine_writes_next_to_nothing() {
     let mut desk = Desk::at("base = 'h100-vm'\nbackground = false");
     let rate = desk.resize(160, 48).wait(70.0).output_rate(30);
