@@ -212,6 +212,11 @@ impl SpeedReference {
         {
             return Some(Self::Earlier(earlier));
         }
+        // Finding a port's like looks at every GPU for every other port, so it is done only if needed.
+        let mut speeds = model.ports.iter().filter_map(|other| other.frame.speed.ok());
+        if !speeds.any(|other| other.megabits > speed.megabits) {
+            return None;
+        }
         let others = active_like(model, port).filter_map(|other| other.frame.speed.ok());
         let others: Vec<PortSpeed> = others.collect();
         let fastest = *others.iter().max_by_key(|other| other.megabits)?;

@@ -39,6 +39,12 @@ fn stat_lists_each_port_and_a_replay_lists_the_same() {
 }
 
 #[test]
+fn a_quiet_interface_has_a_rate_before_its_reading_rests() {
+    let row = Home::new().json("--demo=h100-vm --interval 200ms stat --count 1", 0);
+    assert_eq!(row["network"][0]["rx_bytes_per_s"], 0);
+}
+
+#[test]
 fn a_summary_adds_up_each_ports_bytes() {
     let summary = busy_node().json(&format!("{WATCH} summary --for 1s"), 0);
     let (rail, seconds) = (&summary["network"][0], figure(&summary["seconds"]));
