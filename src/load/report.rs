@@ -19,14 +19,21 @@ pub struct FlowSample {
     pub operations: u64,
 }
 
+/// The other flows of ours that use one of a flow's GPUs.
+#[derive(Clone, Copy, Default)]
+pub struct Competitors {
+    pub count: usize,
+    pub is_any_starting: bool,
+}
+
 pub struct FlowReport {
     pub status: FlowStatus,
     pub samples: Vec<FlowSample>,
     pub countdown: Option<Countdown>,
     /// The work that the flow is waiting for should be done by this moment.
     pub work_due: Moment,
-    /// This many other flows of ours use one of this flow's GPUs. The worker thread counts them.
-    pub competing_flows: usize,
+    /// The worker thread keeps this up to date.
+    pub competitors: Competitors,
     /// A resting flow publishes nothing, though its running time goes on. So while it rests, it
     /// leaves here the moment at which that time began.
     pub resting_with_start: Option<Moment>,
@@ -44,7 +51,7 @@ impl FlowReport {
             samples: Vec::new(),
             countdown: None,
             work_due: Moment::NEVER,
-            competing_flows: 0,
+            competitors: Competitors::default(),
             resting_with_start: None,
             held_memory: Vec::new(),
         }))

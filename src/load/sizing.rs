@@ -40,7 +40,7 @@ impl BufferSizes {
         let largest_default = request.largest_default.unwrap_or(DEFAULT_LOCAL_SIZE);
         let mut sizes = Self {
             operation: spec.size().unwrap_or_else(|| default_size(spec).min(largest_default)),
-            scratch_limit: if flows.len() > 16 { Bytes::kib(512) } else { Bytes::mib(2) },
+            scratch_limit: if flows.len() > 16 { Bytes::mib(1) } else { Bytes::mib(4) },
         };
         loop {
             let needs: Vec<MemoryUse> =

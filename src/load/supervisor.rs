@@ -15,10 +15,10 @@ use super::pinned_cache::PinnedCache;
 use super::plan::{FlowPlan, RunningFlow};
 use super::planner::Planner;
 use super::registry::LoadRegistry;
-use super::report::{FlowReport, SharedReport};
+use super::report::{Competitors, FlowReport, SharedReport};
 use crate::driver::Drivers;
 use crate::runtime::Mailbox;
-use crate::sample::{Failure, FlowStatus, GpuId, LoadId, Machine};
+use crate::sample::{Failure, FlowState, FlowStatus, GpuId, LoadId, Machine};
 use crate::units::Moment;
 
 /// Starting CUDA and making contexts on a large machine can take most of a minute.
@@ -29,6 +29,8 @@ const WATCHDOG_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum WorkerCommand {
     Start(PendingLoad),
+    /// A flow has finished starting.
+    FlowRunning,
     /// A flow's thread has freed everything that it made, or left it in the pinned cache.
     FlowEnded(SharedReport),
     Survey {
@@ -124,6 +126,8 @@ impl Supervisor {
     fn apply(&mut self, command: WorkerCommand) {
         match command {
             WorkerCommand::Start(load) => self.pending.push_back(load),
+            // The step that follows tells the flow's competitors.
+            WorkerCommand::FlowRunning => {}
             WorkerCommand::FlowEnded(report) => {
                 self.running.retain(|flow| !Arc::ptr_eq(&flow.report, &report));
             }
@@ -212,6 +216,7 @@ impl Supervisor {
     }
 
     fn spawn_flow(&mut self, flow: RunningFlow) {
+        let commands = self.commands.clone();
         let task = FlowTask {
             drivers: self.drivers.clone(),
             registry: Arc::clone(&self.registry),
@@ -219,6 +224,7 @@ impl Supervisor {
             report: Arc::clone(&flow.report),
             plan: flow.plan.clone(),
             pinned_cache: Arc::clone(&self.pinned_cache),
+            on_running: Box::new(move || commands.send(WorkerCommand::FlowRunning)),
         };
         let commands = self.commands.clone();
         let thread = Box::new(move || {
@@ -234,11 +240,14 @@ impl Supervisor {
     }
 
     fn count_competing_flows(&self) {
+        let starting: Vec<&RunningFlow> = (self.running.iter())
+            .filter(|flow| flow.report.lock().status.state == FlowState::Starting)
+            .collect();
         for flow in &self.running {
-            let on_its_gpus =
-                self.running.iter().filter(|other| flow.plan.ends.share_a_gpu(other.plan.ends));
-            // The count includes the flow itself, unless it uses no GPU.
-            flow.report.lock().competing_flows = on_its_gpus.count().saturating_sub(1);
+            flow.report.lock().competitors = Competitors {
+                count: self.running.iter().filter(|other| are_competing(flow, other)).count(),
+                is_any_starting: starting.iter().any(|other| are_competing(flow, other)),
+            };
         }
     }
 
@@ -256,6 +265,10 @@ impl Supervisor {
             self.registry.disabled().is_some() && is_in_use(&self.running, buffer.device.id)
         });
     }
+}
+
+fn are_competing(one: &RunningFlow, other: &RunningFlow) -> bool {
+    !Arc::ptr_eq(&one.report, &other.report) && one.plan.ends.share_a_gpu(other.plan.ends)
 }
 
 fn is_in_use(running: &[RunningFlow], gpu: GpuId) -> bool {

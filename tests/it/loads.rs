@@ -169,6 +169,28 @@ fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
     assert!(contained.try_load("0:host", false).is_ok(), "our own load does not make the GPU busy");
 }
 
+/// On an H200, each piece of a starting flow's check waits for a whole turn of the others.
+#[test]
+fn flows_take_short_turns_only_while_a_competitor_starts() {
+    fn event_records_in_a_second(simulation: &mut Simulation) -> u64 {
+        let before = simulation.sim.calls()["cuEventRecord"];
+        simulation.wait(1.0);
+        simulation.sim.calls()["cuEventRecord"] - before
+    }
+
+    let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+    let first = simulation.load("host:0");
+    simulation.wait(1.0);
+    let slow_to_pin = "0:host,size=4GiB".parse().unwrap();
+    let second = simulation.session.start_load(slow_to_pin, false).unwrap();
+    let while_it_starts = event_records_in_a_second(&mut simulation);
+    assert_eq!(simulation.flows(second)[0].status.state, FlowState::Starting);
+    assert_eq!(simulation.flows(first)[0].judgement.verdict, Some(Verdict::Normal));
+    simulation.wait(4.0);
+    let once_it_runs = event_records_in_a_second(&mut simulation);
+    assert!(while_it_starts > once_it_runs * 5, "{while_it_starts} and {once_it_runs}");
+}
+
 #[test]
 fn loads_share_one_budget_and_a_refusal_gives_the_figures() {
     let mut simulation = Simulation::new(&quiet("h100-vm", ""));

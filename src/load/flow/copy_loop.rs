@@ -24,6 +24,8 @@ use crate::units::{Bytes, Moment, Rate, narrow};
 const LOAD_BATCH_TIME: Duration = Duration::from_millis(20);
 /// Each batch of a test is one sample, so a test has shorter ones.
 const TEST_BATCH_TIME: Duration = Duration::from_millis(5);
+/// A flow that starts is verified in hundreds of small pieces, each of which waits for a whole turn.
+const TURN_WHILE_ANOTHER_STARTS: Duration = Duration::from_millis(1);
 /// A pause between batches that is no longer than this cannot have been another flow's turn.
 const TOO_SHORT_FOR_A_TURN: Duration = Duration::from_micros(1250);
 
@@ -145,11 +147,14 @@ impl<'a> CopyLoop<'a> {
     }
 
     fn queue_limits(&self) -> QueueLimits {
-        let competing_flows = self.task.competing_flows();
-        if competing_flows > 0 {
+        let competitors = self.task.competitors();
+        if competitors.is_any_starting {
+            return QueueLimits { most_batches: 1, batch_time: TURN_WHILE_ANOTHER_STARTS };
+        }
+        if competitors.count > 0 {
             // Long turns hide the pause between them, but a stop must wait for every flow's turn.
             // So the turns get shorter with each three flows that compete.
-            let turn = LOAD_BATCH_TIME / narrow(competing_flows.div_ceil(3));
+            let turn = LOAD_BATCH_TIME / narrow(competitors.count.div_ceil(3));
             return QueueLimits { most_batches: 1, batch_time: turn.max(TEST_BATCH_TIME) };
         }
         QueueLimits {
@@ -222,7 +227,7 @@ impl<'a> CopyLoop<'a> {
     fn time_to_charge(&self, batch: &FinishedBatch) -> Duration {
         let pause = batch.period.saturating_sub(batch.working_time);
         let waited_for_its_turn = pause > TOO_SHORT_FOR_A_TURN
-            && self.task.competing_flows() > 0
+            && self.task.competitors().count > 0
             && !self.copier.needs_page_reset();
         if waited_for_its_turn { batch.period } else { batch.working_time }
     }

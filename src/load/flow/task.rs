@@ -11,7 +11,7 @@ use crate::load::memory::MemoryUse;
 use crate::load::pinned_cache::PinnedCache;
 use crate::load::plan::FlowPlan;
 use crate::load::registry::LoadRegistry;
-use crate::load::report::{FlowSample, SharedReport};
+use crate::load::report::{Competitors, FlowSample, SharedReport};
 use crate::sample::{Failure, FailureKind, FlowState, Place};
 use crate::spec::Lifetime;
 use crate::units::{Bytes, Moment, Rate};
@@ -36,6 +36,8 @@ pub struct FlowTask {
     pub report: SharedReport,
     pub plan: FlowPlan,
     pub pinned_cache: Arc<PinnedCache>,
+    /// This tells the worker thread that the flow has finished starting.
+    pub on_running: Box<dyn Fn() + Send + Sync>,
 }
 
 impl FlowTask {
@@ -47,8 +49,8 @@ impl FlowTask {
         self.control.request.is_test()
     }
 
-    pub(super) fn competing_flows(&self) -> usize {
-        self.report.lock().competing_flows
+    pub(super) fn competitors(&self) -> Competitors {
+        self.report.lock().competitors
     }
 
     /// Tells the watchdog that the flow is about to make or free its buffers.
@@ -116,6 +118,7 @@ impl FlowTask {
         self.control.wait_for_setup(self.drivers.clock.as_ref());
         self.check_stop()?;
         self.mark_running();
+        (self.on_running)();
         self.registry.announce_change();
         Ok(match self.control.request.spec.lifetime() {
             Lifetime::For(time) => self.now() + time,

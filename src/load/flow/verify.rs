@@ -9,7 +9,6 @@ use super::early_end::{FlowResult, OrFail};
 use super::task::FlowTask;
 use crate::driver::cuda::CopyKind;
 use crate::driver::{Content, chain};
-use crate::load::sizing::SCRATCH_BUFFERS;
 use crate::sample::{FlowEnds, Place};
 use crate::spec::HostMemory;
 use crate::units::Bytes;
@@ -28,9 +27,9 @@ pub(super) fn whole_buffer(copier: &Copier<'_>) -> FlowResult<()> {
 /// Checks a different small part for each `check_number`, so that a running load barely pauses.
 pub(super) fn one_part(copier: &Copier<'_>, check_number: u64) -> FlowResult<()> {
     let plan = &copier.task.plan;
-    let part_size = plan.scratch_size * SCRATCH_BUFFERS as u64;
-    let offset = part_size * (check_number % plan.size.0.div_ceil(part_size.0));
-    check(copier, BufferRange { offset, size: part_size.min(plan.size - offset) })
+    let parts = plan.size.0.div_ceil(plan.scratch_size.0);
+    let offset = plan.scratch_size * (check_number % parts);
+    check(copier, BufferRange { offset, size: plan.scratch_size.min(plan.size - offset) })
 }
 
 fn check(copier: &Copier<'_>, range: BufferRange) -> FlowResult<()> {
