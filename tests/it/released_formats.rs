@@ -9,6 +9,7 @@ use gpulinktop::doctor;
 use gpulinktop::sample::Verdict;
 use gpulinktop::session::{Options, Session};
 
+use crate::cli::Home;
 use crate::player::{replay, step};
 use crate::simulation::{Simulation, assert_near};
 
@@ -66,4 +67,20 @@ fn a_machine_file_still_gives_its_wiring_job_and_fault() {
     assert_eq!(gpu.info.links_to(&simulation.gpu(0).info).len(), 4);
     assert_eq!(gpu.frame.listed_processes()[0].command(), Some("python serve.py"));
     assert!(gpu.frame.links[2].errors.unwrap().crc > 0);
+}
+
+/// Two agents on one real H200 recorded this, beside a job that copies from pageable memory.
+#[test]
+fn a_version_1_cluster_recording_gives_the_figures_of_each_host() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/h200-cluster-v1");
+    let home = Home::new();
+    std::os::unix::fs::symlink(folder, home.path().join("run")).unwrap();
+    let summary = home.json("--replay run summary", 0);
+    let hosts = summary["hosts"].as_array().unwrap();
+    assert_eq!(hosts.len(), 2);
+    let table = home.text("--replay run stat", 0);
+    for host in ["redacted-1", "redacted-2"] {
+        assert!(table.contains(&format!("07:20:30 {host}    1  40%    3.4    0.2")), "{table}");
+    }
+    assert!(home.text("--replay run doctor", 0).contains("on 2 hosts"));
 }
