@@ -47,7 +47,7 @@ impl RowPair<'_> {
     fn first_difference(&self, from: usize) -> Option<usize> {
         let (old, new) = (self.old, &self.new[..self.old.len()]);
         let mut x = from;
-        while x < old.len() && old[x] == new[x] {
+        while x < old.len() && old[x].bits() == new[x].bits() {
             x += 1;
         }
         (x < old.len()).then_some(x)
@@ -67,7 +67,7 @@ impl RowPair<'_> {
     }
 
     fn is_wide_at(&self, x: usize) -> bool {
-        self.old[x].is_wide || self.new[x].is_wide
+        self.old[x].is_wide() || self.new[x].is_wide()
     }
 }
 

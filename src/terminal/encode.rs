@@ -72,7 +72,7 @@ impl FrameEncoder<'_> {
     fn pass_over(&mut self, cells: &[ScreenCell]) {
         let is_cheaper_to_write = cells.len() < BYTES_TO_MOVE_RIGHT
             && cells.iter().map(|cell| cell.glyph.len_utf8()).sum::<usize>() < BYTES_TO_MOVE_RIGHT
-            && cells.iter().all(|cell| !cell.is_wide && self.has_style_for(cell));
+            && cells.iter().all(|cell| !cell.is_wide() && self.has_style_for(cell));
         if is_cheaper_to_write {
             for cell in cells {
                 cell.write_to(self.out);
@@ -157,7 +157,7 @@ mod tests {
         (select(GLYPHS), select(COLORS), any::<[bool; 2]>()).prop_map(
             |(glyph, color, [is_bold, is_reversed])| {
                 let cell = ScreenCell::new(glyph, CellStyle { color, is_bold, is_reversed });
-                ScreenCell { is_wide: glyph == WIDE_GLYPH, ..cell }
+                cell.wide_if(glyph == WIDE_GLYPH)
             },
         )
     }
@@ -194,7 +194,7 @@ mod tests {
                     assert_eq!(got.fgcolor(), emulated(wanted.style.color));
                     assert_eq!(got.bold(), wanted.style.is_bold);
                 }
-                x += 1 + u16::from(wanted.is_wide);
+                x += 1 + u16::from(wanted.is_wide());
             }
         }
     }

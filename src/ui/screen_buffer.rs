@@ -3,10 +3,12 @@
 //! Each cell of ratatui's own buffer holds a string. Clearing, writing and comparing those took most
 //! of a frame's time, and three times the memory that these plain values do.
 
+use bytemuck::NoUninit;
 use ratatui::layout::{Position, Rect, Size};
 
 /// The ways in which a terminal can be told a colour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(u8)]
 pub enum ColorSpace {
     /// The one number is the code of one of the 16 colours, or of the default colour.
     Basic,
@@ -15,8 +17,9 @@ pub enum ColorSpace {
     Rgb,
 }
 
-/// This is no enum with fields, because comparing those for every cell took a quarter of a frame's time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// This is no enum with fields, since those leave bytes undefined, and cells are compared by their bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(C)]
 pub struct CellColor {
     pub space: ColorSpace,
     /// Those that the space does not use are zero.
@@ -39,7 +42,8 @@ impl CellColor {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(C)]
 pub struct CellStyle {
     pub color: CellColor,
     pub is_bold: bool,
@@ -51,19 +55,22 @@ impl CellStyle {
         Self { color: CellColor::DEFAULT, is_bold: false, is_reversed: false };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(C)]
 pub struct ScreenCell {
     pub glyph: char,
     /// A combining character, which the terminal draws onto the glyph.
-    pub accent: Option<char>,
-    /// A wide glyph covers the next cell too, whatever that holds.
-    pub is_wide: bool,
+    accent: char,
     pub style: CellStyle,
+    /// A wide glyph covers the next cell too, whatever that holds.
+    columns: u16,
 }
+
+const NO_ACCENT: char = '\0';
 
 impl ScreenCell {
     pub const BLANK: Self =
-        Self { glyph: ' ', accent: None, is_wide: false, style: CellStyle::DEFAULT };
+        Self { glyph: ' ', accent: NO_ACCENT, style: CellStyle::DEFAULT, columns: 1 };
 
     /// A space looks the same in every style that is not reversed, so all of those are made equal.
     #[inline]
@@ -81,12 +88,36 @@ impl ScreenCell {
     }
 
     pub fn columns(&self) -> usize {
-        1 + usize::from(self.is_wide)
+        self.columns.into()
+    }
+
+    #[inline]
+    pub fn wide_if(self, is_wide: bool) -> Self {
+        Self { columns: 1 + u16::from(is_wide), ..self }
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.columns > 1
+    }
+
+    pub fn accent(&self) -> Option<char> {
+        Some(self.accent).filter(|accent| *accent != NO_ACCENT)
+    }
+
+    /// A cell keeps only the first accent that it is given.
+    pub fn add_accent(&mut self, accent: char) {
+        self.accent = self.accent().unwrap_or(accent);
+    }
+
+    /// Equal cells have equal bits, and comparing those is several times faster than comparing fields.
+    #[inline]
+    pub fn bits(self) -> u128 {
+        bytemuck::must_cast(self)
     }
 
     pub fn write_to(&self, text: &mut String) {
         text.push(self.glyph);
-        if let Some(accent) = self.accent {
+        if let Some(accent) = self.accent() {
             text.push(accent);
         }
     }

@@ -147,7 +147,7 @@ impl Canvas<'_> {
         for y in area.top()..area.bottom() {
             self.cells_in(area, y).fill(ScreenCell::BLANK);
             // A wide character just outside would reach into it.
-            for cell in self.cells_in(left_neighbours, y).iter_mut().filter(|cell| cell.is_wide) {
+            for cell in self.cells_in(left_neighbours, y).iter_mut().filter(|cell| cell.is_wide()) {
                 *cell = ScreenCell::BLANK;
             }
         }

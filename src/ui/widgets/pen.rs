@@ -129,9 +129,9 @@ impl<'a> Pen<'a> {
             } else if width > 0 {
                 let x = *last_written.insert(self.x.into());
                 self.field(width).cells_left().fill(ScreenCell::BLANK);
-                self.cells[x] = ScreenCell { is_wide: width > 1, ..ScreenCell::new(glyph, style) };
+                self.cells[x] = ScreenCell::new(glyph, style).wide_if(width > 1);
             } else if let Some(x) = last_written.filter(|_| is_accent(glyph)) {
-                self.cells[x].accent.get_or_insert(glyph);
+                self.cells[x].add_accent(glyph);
             }
         }
         self

@@ -212,7 +212,7 @@ pub fn text_of(buffer: &ScreenBuffer) -> String {
         let mut cells = row.iter();
         while let Some(cell) = cells.next() {
             cell.write_to(&mut text);
-            if cell.is_wide {
+            if cell.is_wide() {
                 cells.next();
             }
         }

@@ -70,7 +70,10 @@ fn assert_sound(screen: &ScreenBuffer, theme: Theme) {
     assert!(width < 60 || height < 16 || header.contains("simulated"), "{header}");
     let is_plain = theme == PLAIN;
     for cell in screen.rows().flatten() {
-        assert!(!cell.glyph.is_control() && !cell.accent.is_some_and(char::is_control), "{cell:?}");
+        assert!(
+            !cell.glyph.is_control() && !cell.accent().is_some_and(char::is_control),
+            "{cell:?}"
+        );
         assert!(
             !is_plain || (cell.glyph.is_ascii() && cell.style.color == CellColor::DEFAULT),
             "{cell:?}"
