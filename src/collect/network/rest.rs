@@ -11,14 +11,11 @@ const REST: Duration = Duration::from_millis(2950);
 const QUIET: Rate = Rate::gb(0.005);
 /// Traffic comes in bursts, so the reading stays awake this long after one.
 const AWAKE_FOR: Duration = Duration::from_mins(1);
-/// One round finds the ports, and the next two are for the first two frames, which give the first rate.
-const ROUNDS_BEFORE_REST: u64 = 3;
 
 #[derive(Default)]
 pub struct NetworkRest {
     awake_until: Moment,
     resting_until: Moment,
-    rounds: u64,
 }
 
 impl NetworkRest {
@@ -39,10 +36,9 @@ impl NetworkRest {
         }
     }
 
-    /// `has_rates` says whether every port that can be counted has been read twice.
+    /// `has_rates` says whether every port that can be counted has been read for two frames.
     pub fn end_round(&mut self, began: Moment, has_rates: bool) {
-        self.rounds += 1;
-        let may_rest = has_rates && self.rounds >= ROUNDS_BEFORE_REST && began >= self.awake_until;
+        let may_rest = has_rates && began >= self.awake_until;
         self.resting_until = if may_rest { began + REST } else { Moment::START };
     }
 }

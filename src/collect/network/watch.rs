@@ -33,6 +33,9 @@ pub struct NetworkReading {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct RoundNumber(u64);
 
+/// The first round finds the ports, and the first frame asks for the next.
+const ROUND_OF_SECOND_FRAME: RoundNumber = RoundNumber(3);
+
 #[derive(Clone, Copy)]
 struct Round {
     number: RoundNumber,
@@ -191,7 +194,7 @@ impl PortReaders {
             state.wants_everything &= state.requested > round.number;
             state.is_slow = self.clock.now().since(began) >= PROMPT;
             state.reading_since = None;
-            let has_rates = state.has_rates();
+            let has_rates = round.number >= ROUND_OF_SECOND_FRAME && state.has_rates();
             state.rest.end_round(began, has_rates);
             drop(state);
             self.answered.raise();
