@@ -8,7 +8,7 @@ use super::busy::{self, Survey};
 use super::control::LoadControl;
 use super::countdown::Countdown;
 use super::devices::Devices;
-use super::flow::{self, FlowTask};
+use super::flow::{self, FlowNews, FlowTask};
 use super::panics::catch_panic;
 use super::peers::Peers;
 use super::pinned_cache::PinnedCache;
@@ -29,14 +29,8 @@ const WATCHDOG_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum WorkerCommand {
     Start(PendingLoad),
-    /// A flow has finished starting.
-    FlowRunning,
-    /// A flow's thread has freed everything that it made, or left it in the pinned cache.
-    FlowEnded(SharedReport),
-    Survey {
-        machine: Arc<Machine>,
-        reply: Mailbox<Survey>,
-    },
+    Flow(FlowNews),
+    Survey { machine: Arc<Machine>, reply: Mailbox<Survey> },
     HoldContexts(bool),
     Close,
 }
@@ -112,7 +106,7 @@ impl Supervisor {
             self.apply(command);
         }
         self.launch_pending_loads();
-        self.count_competing_flows();
+        self.publish_competitors();
         self.release_unused_peers();
         if !self.holds_contexts && self.pending.is_empty() {
             self.free_pinned_cache();
@@ -127,8 +121,8 @@ impl Supervisor {
         match command {
             WorkerCommand::Start(load) => self.pending.push_back(load),
             // The step that follows tells the flow's competitors.
-            WorkerCommand::FlowRunning => {}
-            WorkerCommand::FlowEnded(report) => {
+            WorkerCommand::Flow(FlowNews::Running) => {}
+            WorkerCommand::Flow(FlowNews::Ended(report)) => {
                 self.running.retain(|flow| !Arc::ptr_eq(&flow.report, &report));
             }
             WorkerCommand::Survey { machine, reply } => {
@@ -224,13 +218,9 @@ impl Supervisor {
             report: Arc::clone(&flow.report),
             plan: flow.plan.clone(),
             pinned_cache: Arc::clone(&self.pinned_cache),
-            on_running: Box::new(move || commands.send(WorkerCommand::FlowRunning)),
+            tell_worker: Box::new(move |news| commands.send(WorkerCommand::Flow(news))),
         };
-        let commands = self.commands.clone();
-        let thread = Box::new(move || {
-            flow::run(&task, || commands.send(WorkerCommand::FlowEnded(Arc::clone(&task.report))));
-        });
-        match self.drivers.clock.spawn("flow", thread) {
+        match self.drivers.clock.spawn("flow", Box::new(move || flow::run(&task))) {
             Ok(()) => self.running.push(flow),
             Err(error) => {
                 flow.control.skip_flow();
@@ -239,7 +229,7 @@ impl Supervisor {
         }
     }
 
-    fn count_competing_flows(&self) {
+    fn publish_competitors(&self) {
         let starting: Vec<&RunningFlow> = (self.running.iter())
             .filter(|flow| flow.report.lock().status.state == FlowState::Starting)
             .collect();

@@ -169,7 +169,7 @@ fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
     assert!(contained.try_load("0:host", false).is_ok(), "our own load does not make the GPU busy");
 }
 
-/// On an H200, each piece of a starting flow's check waits for a whole turn of the others.
+/// The simulator's copy engines are shared evenly, so this cannot show the wait that short turns spare.
 #[test]
 fn flows_take_short_turns_only_while_a_competitor_starts() {
     fn event_records_in_a_second(simulation: &mut Simulation) -> u64 {

@@ -15,5 +15,5 @@ mod task;
 mod thread;
 mod verify;
 
-pub use task::FlowTask;
+pub use task::{FlowNews, FlowTask};
 pub use thread::run;

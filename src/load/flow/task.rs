@@ -29,6 +29,13 @@ const FLOWS_PER_PATIENCE: usize = 8;
 const SILENCE_FACTOR: u32 = 4;
 const MOST_SAMPLES: usize = 4096;
 
+/// What a flow's thread tells the worker thread.
+pub enum FlowNews {
+    Running,
+    /// The thread has freed everything that it made, or left it in the pinned cache.
+    Ended(SharedReport),
+}
+
 pub struct FlowTask {
     pub drivers: Drivers,
     pub registry: Arc<LoadRegistry>,
@@ -36,8 +43,7 @@ pub struct FlowTask {
     pub report: SharedReport,
     pub plan: FlowPlan,
     pub pinned_cache: Arc<PinnedCache>,
-    /// This tells the worker thread that the flow has finished starting.
-    pub on_running: Box<dyn Fn() + Send + Sync>,
+    pub tell_worker: Box<dyn Fn(FlowNews) + Send + Sync>,
 }
 
 impl FlowTask {
@@ -118,7 +124,7 @@ impl FlowTask {
         self.control.wait_for_setup(self.drivers.clock.as_ref());
         self.check_stop()?;
         self.mark_running();
-        (self.on_running)();
+        (self.tell_worker)(FlowNews::Running);
         self.registry.announce_change();
         Ok(match self.control.request.spec.lifetime() {
             Lifetime::For(time) => self.now() + time,

@@ -1,17 +1,19 @@
 //! The life of a flow's thread, from its first buffer to its last report.
 
+use std::sync::Arc;
+
 use super::copier::Copier;
 use super::early_end::{EarlyEnd, FlowResult};
 use super::resources::FlowResources;
-use super::task::FlowTask;
+use super::task::{FlowNews, FlowTask};
 use super::{allocation_loop, copy_loop, verify};
 use crate::driver::parse_cpu_list;
 use crate::load::panics::catch_panic;
 use crate::sample::Failure;
 use crate::spec::{CopySpec, LoadSpec};
 
-/// Calls `on_freed` unless the flow was abandoned with its buffers still in use.
-pub fn run(task: &FlowTask, on_freed: impl FnOnce()) {
+/// Tells the worker of the flow's end, unless it was abandoned with its buffers still in use.
+pub fn run(task: &FlowTask) {
     let resources = FlowResources::new(task);
     let work_failure = failure_of(task, || work(task, &resources));
     if task.is_abandoned() {
@@ -23,7 +25,7 @@ pub fn run(task: &FlowTask, on_freed: impl FnOnce()) {
         Ok(())
     });
     task.report.lock().held_memory.clear();
-    on_freed();
+    (task.tell_worker)(FlowNews::Ended(Arc::clone(&task.report)));
     task.registry.end_flow(&task.report, work_failure.or(release_failure));
 }
 
