@@ -1,6 +1,12 @@
 //! The test patterns that loads write and check.
 
+use bytemuck::must_cast;
+use wide::u64x8;
+
 use crate::units::Bytes;
+
+const LINE_WORDS: usize = 8;
+const LINE_BYTES: usize = LINE_WORDS * size_of::<u64>();
 
 /// One 64-bit word describes all that a range holds, so checking a copy needs no second buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,25 +55,51 @@ impl Content {
     }
 
     pub fn write(self, memory: &mut [u8]) {
-        let (mut word, step) = (self.first_word(), self.step());
-        let (words, tail) = memory.as_chunks_mut::<8>();
-        for slot in words {
-            *slot = word.to_le_bytes();
-            word = word.wrapping_add(step);
+        let (lines, tail) = memory.as_chunks_mut::<LINE_BYTES>();
+        let mut content = self.lines();
+        for line in lines {
+            *line = to_bytes(content.next_line());
         }
-        tail.copy_from_slice(&word.to_le_bytes()[..tail.len()]);
+        tail.copy_from_slice(&to_bytes(content.next_line())[..tail.len()]);
     }
 
     pub fn matches(self, memory: &[u8]) -> bool {
-        let (mut word, step) = (self.first_word(), self.step());
-        let (words, tail) = memory.as_chunks::<8>();
-        let mut difference = 0;
-        for slot in words {
-            difference |= u64::from_le_bytes(*slot) ^ word;
-            word = word.wrapping_add(step);
+        let (lines, tail) = memory.as_chunks::<LINE_BYTES>();
+        let mut content = self.lines();
+        let mut difference = u64x8::ZERO;
+        for line in lines {
+            difference |= must_cast::<_, u64x8>(*line) ^ content.next_line();
         }
-        difference == 0 && word.to_le_bytes().starts_with(tail)
+        difference == u64x8::ZERO && to_bytes(content.next_line()).starts_with(tail)
     }
+
+    fn lines(self) -> ContentLines {
+        let word_at = |index: usize| self.at(Bytes(index as u64 * 8)).first_word();
+        ContentLines {
+            line: u64x8::from_array(std::array::from_fn(word_at)),
+            step: u64x8::splat(self.step().wrapping_mul(LINE_WORDS as u64)),
+        }
+    }
+}
+
+/// Gives the content one cache line at a time. The CPU's part is what a check of a large buffer
+/// waits for, and a build that is optimised for size uses vector instructions only when told to.
+struct ContentLines {
+    line: u64x8,
+    step: u64x8,
+}
+
+impl ContentLines {
+    fn next_line(&mut self) -> u64x8 {
+        let line = self.line;
+        self.line += self.step;
+        line
+    }
+}
+
+/// The bytes are in the CPU's order, which is the GPU's too on every host that CUDA runs on.
+fn to_bytes(line: u64x8) -> [u8; LINE_BYTES] {
+    must_cast(line)
 }
 
 #[cfg(test)]
@@ -77,7 +109,7 @@ mod tests {
     #[test]
     fn one_wrong_bit_anywhere_is_noticed() {
         let content = Content::Pattern(7);
-        let mut memory = [0_u8; 61];
+        let mut memory = [0_u8; 2 * LINE_BYTES + 13];
         content.write(&mut memory);
         assert!(content.matches(&memory));
         assert!(content.at(Bytes(16)).matches(&memory[16..]));
@@ -85,6 +117,17 @@ mod tests {
             let mut damaged = memory;
             damaged[index] ^= 1;
             assert!(!content.matches(&damaged), "byte {index}");
+        }
+    }
+
+    #[test]
+    fn each_word_is_one_step_after_the_one_before() {
+        let mut memory = [0_u8; 2 * LINE_BYTES + 16];
+        Content::Pattern(7).write(&mut memory);
+        let mut expected = 7_u64;
+        for word in memory.as_chunks().0 {
+            assert_eq!(u64::from_le_bytes(*word), expected);
+            expected = expected.wrapping_add(Content::STEP);
         }
     }
 
