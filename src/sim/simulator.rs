@@ -9,7 +9,7 @@ use super::file::MachineFile;
 use super::host::{self, HostFile, HostTree, SimHost};
 use super::nvml::{Concurrency, Overlaps, SimNvml};
 use super::shared::SharedMachine;
-use super::world::{ByteRun, Moved, SentSignal};
+use super::world::{ByteRun, Moved, SentSignal, StreamQueue};
 use crate::driver::{Address, Content, Drivers};
 use crate::runtime::Clock;
 use crate::units::Bytes;
@@ -52,6 +52,11 @@ impl Simulator {
     pub fn payload_moved(&self) -> Vec<Moved> {
         let world = self.machine.world();
         self.machine.plan.gpus().map(|gpu| world.meters.moved(gpu, world.now)).collect()
+    }
+
+    /// Returns the most events that any one stream has queued, which is one for each batch of a flow.
+    pub fn most_pending_events(&self) -> usize {
+        self.machine.world().streams.values().map(StreamQueue::pending_events).max().unwrap_or(0)
     }
 
     /// Returns how often each C function was called.

@@ -169,6 +169,24 @@ fn a_busy_gpu_is_refused_before_any_context_and_a_desktop_is_not_busy() {
     assert!(contained.try_load("0:host", false).is_ok(), "our own load does not make the GPU busy");
 }
 
+/// On an H200, a flow with several batches queued starves even one that goes the other way. The
+/// simulator's copy engines are shared evenly, so this looks at the queues instead.
+#[test]
+fn opposite_directions_each_queue_one_batch_at_a_time() {
+    fn most_batches_queued(spec: &str) -> Option<usize> {
+        let mut simulation = Simulation::new(&quiet("h100-vm", ""));
+        simulation.load(spec);
+        let looks = (0..20).map(|_| {
+            simulation.session.clock().sleep(Duration::from_millis(13));
+            simulation.sim.most_pending_events()
+        });
+        looks.max()
+    }
+
+    assert_eq!(most_batches_queued("host:0"), Some(3));
+    assert_eq!(most_batches_queued("host:0,both"), Some(1));
+}
+
 /// The simulator's copy engines are shared evenly, so this cannot show the wait that short turns spare.
 #[test]
 fn flows_take_short_turns_only_while_a_competitor_starts() {

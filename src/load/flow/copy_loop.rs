@@ -5,7 +5,9 @@
 //! next batch, and how long this thread can sleep.
 //!
 //! A copy engine stays with one stream for as long as that stream has work queued, and starves every
-//! other. So a flow that shares a GPU queues one batch at a time, and the flows take turns.
+//! other. So a flow that shares a GPU queues one batch at a time, and the flows take turns. That goes
+//! for opposite directions too: on an H200, which has an engine for each, one of two such flows never
+//! finished a batch while the other kept its queue full.
 
 use std::time::Duration;
 
@@ -24,6 +26,8 @@ use crate::units::{Bytes, Moment, Rate, narrow};
 const LOAD_BATCH_TIME: Duration = Duration::from_millis(20);
 /// Each batch of a test is one sample, so a test has shorter ones.
 const TEST_BATCH_TIME: Duration = Duration::from_millis(5);
+/// A turn is one sample too, and is longer so that the pause after it matters little.
+const TEST_TURN: Duration = Duration::from_millis(10);
 /// A flow that starts is verified in hundreds of small pieces, each of which waits for a whole turn.
 const TURN_WHILE_ANOTHER_STARTS: Duration = Duration::from_millis(1);
 /// A pause between batches that is no longer than this cannot have been another flow's turn.
@@ -155,7 +159,11 @@ impl<'a> CopyLoop<'a> {
             // Long turns hide the pause between them, but a stop must wait for every flow's turn.
             // So the turns get shorter with each three flows that compete.
             let turn = LOAD_BATCH_TIME / narrow(competitors.count.div_ceil(3));
-            return QueueLimits { most_batches: 1, batch_time: turn.max(TEST_BATCH_TIME) };
+            let longest = if self.task.is_test() { TEST_TURN } else { LOAD_BATCH_TIME };
+            return QueueLimits {
+                most_batches: 1,
+                batch_time: turn.clamp(TEST_BATCH_TIME, longest),
+            };
         }
         QueueLimits {
             // Other memory makes the copy call block, or needs its pages reset between copies.

@@ -138,6 +138,11 @@ impl StreamQueue {
         !self.steps.is_empty()
     }
 
+    /// Counts the events that are queued behind unfinished work.
+    pub fn pending_events(&self) -> usize {
+        self.steps.iter().filter(|step| matches!(step.effect, StepEffect::Record { .. })).count()
+    }
+
     /// Returns what the stream asks of its GPU while it is busy.
     pub(super) fn gpu_work(&self) -> GpuWork {
         let kernel = self.running.as_ref().and_then(|running| running.kernel);
