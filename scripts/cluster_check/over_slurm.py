@@ -92,6 +92,11 @@ class Slurm:
         seconds_until("the job to start", (self.folder / "started").exists, self.logs)
         return job
 
+    def cancel(self, job: str) -> None:
+        """A step would run on for ever if its daemon were stopped before it."""
+        self.ask("scancel", job)
+        seconds_until("the job to leave the queue", lambda: not self.ask("squeue", "-h"), self.logs)
+
 
 def check_reports(viewer: Viewer, job: str) -> None:
     hosts = viewer.report(0, f"--job={job}", "doctor")["hosts"]
@@ -150,7 +155,7 @@ def check(binary: str) -> None:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         slurm = Slurm(Path(name), stack)
         job = slurm.submit()
-        stack.callback(slurm.ask, "scancel", job)
+        stack.callback(slurm.cancel, job)
         # These are what a shell inside some other job would have.
         inherited = {"SLURM_JOB_ID": "4242", "SLURM_NTASKS": "64", "SLURM_CPUS_PER_TASK": "99"}
         viewer = Viewer(binary, Path(name), slurm.environment | inherited)
