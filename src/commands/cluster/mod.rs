@@ -7,6 +7,7 @@ mod gathering;
 mod reports;
 mod setup;
 mod stat;
+mod stat_lines;
 
 pub use dashboard::dashboard;
 pub use reports::{bench, doctor, summary};

@@ -1,13 +1,14 @@
 //! `stat` on several hosts. Each prints as its own intervals come, and one that is lost is tried again.
 
-use std::io::{self, Write};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use color_eyre::Result;
+use jiff::Timestamp;
 
 use super::each_host::{HostRun, host_runs, interrupt_all};
 use super::setup::ClusterSetup;
+use super::stat_lines::{HostLines, LineOrder, StatPrinter};
 use crate::commands::cli::FailOn;
 use crate::commands::error::{FAILURE, SUCCESS};
 use crate::commands::interrupt::watch_signals;
@@ -23,15 +24,6 @@ use crate::sample::{HostTrouble, HostTroubleKind, Source};
 use crate::session::Session;
 use crate::units::Moment;
 
-const LEAST_LINES_BETWEEN_HEADERS: usize = 22;
-
-/// What one host has to print for one interval.
-struct HostLines {
-    position: usize,
-    text: String,
-    simulated: bool,
-}
-
 pub fn stat(
     cluster: &ClusterSetup,
     count: Option<u64>,
@@ -42,27 +34,26 @@ pub fn stat(
     let runs = host_runs(cluster);
     let address_width = runs.iter().map(|run| run.name.len()).max().unwrap_or(0);
     let writer = ClusterStatWriter { format, rows, source: cluster.roster.label, address_width };
-    // A reader that is slow holds the hosts' threads back, instead of filling memory.
-    let (lines, received) = sync_channel(runs.len());
+    let (printer, senders) =
+        StatPrinter::new(line_order(&cluster.roster.access, count), runs.len());
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
-        for (position, run) in runs.iter().enumerate() {
+        for (position, (run, lines)) in runs.iter().zip(senders).enumerate() {
             let left = count.unwrap_or(u64::MAX);
             let host = HostStat {
                 cluster,
                 run,
                 position,
                 writer,
-                lines: lines.clone(),
+                lines,
                 left,
                 has_answered: false,
                 has_given_figures: false,
             };
             threads.push(scope.spawn(move || host.follow(count)));
         }
-        drop(lines);
         scope.spawn(|| interrupt_all(&cluster.roster, &runs, interrupt.wait()));
-        let printed = is_read(print_all(received, writer, runs.len(), count == Some(1)));
+        let printed = is_read(printer.print_all(writer));
         interrupt.raise(SUCCESS);
         let outcomes: Vec<bool> =
             threads.into_iter().map(|thread| thread.join().unwrap_or(false)).collect();
@@ -74,32 +65,12 @@ pub fn stat(
     })
 }
 
-/// A single interval is put in the order of the hosts. More are printed as they come.
-fn print_all(
-    received: Receiver<HostLines>,
-    writer: ClusterStatWriter,
-    hosts: usize,
-    is_sorted: bool,
-) -> io::Result<()> {
-    let all: Box<dyn Iterator<Item = HostLines>> = if is_sorted {
-        let mut all: Vec<HostLines> = received.into_iter().collect();
-        all.sort_by_key(|lines| lines.position);
-        Box::new(all.into_iter())
-    } else {
-        Box::new(received.into_iter())
-    };
-    let (mut out, mut labelled_simulated) = (io::stdout().lock(), None);
-    for (count, HostLines { text, simulated, .. }) in all.enumerate() {
-        let is_repeat_due = count % hosts.max(LEAST_LINES_BETWEEN_HEADERS) == 0
-            || labelled_simulated < Some(simulated);
-        if count == 0 || (is_repeat_due && writer.repeats_header()) {
-            labelled_simulated = labelled_simulated.max(Some(simulated));
-            out.write_all(writer.header(labelled_simulated == Some(true))?.as_bytes())?;
-        }
-        out.write_all(text.as_bytes())?;
-        out.flush()?;
+fn line_order(access: &HostAccess, count: Option<u64>) -> LineOrder {
+    match access {
+        _ if count == Some(1) => LineOrder::ByHost,
+        HostAccess::Live(_) => LineOrder::AsTheyCome,
+        HostAccess::Recorded(_) => LineOrder::ByTime,
     }
-    Ok(())
 }
 
 struct HostStat<'a> {
@@ -175,7 +146,8 @@ impl HostStat<'_> {
             self.has_given_figures = true;
             tally.add(&session.model);
             let text = self.writer.interval(&self.run.name, &session.model, &session.report())?;
-            if !self.send(text, session.model.machine.simulated) {
+            let machine = &session.model.machine;
+            if !self.send(text, Some(machine.time_of(session.model.now())), machine.simulated) {
                 break;
             }
         }
@@ -187,13 +159,13 @@ impl HostStat<'_> {
             if self.has_given_figures { HostStatus::Stale } else { HostStatus::Unreachable };
         let simulated = self.writer.source == Source::Demo;
         if let Ok(text) = self.writer.absence(&self.run.name, status, trouble, simulated) {
-            self.send(text, simulated);
+            self.send(text, None, simulated);
         }
     }
 
     /// Returns whether anyone still reads.
-    fn send(&self, text: String, simulated: bool) -> bool {
-        self.lines.send(HostLines { position: self.position, text, simulated }).is_ok()
+    fn send(&self, text: String, time: Option<Timestamp>, simulated: bool) -> bool {
+        self.lines.send(HostLines { position: self.position, time, text, simulated }).is_ok()
     }
 }
 

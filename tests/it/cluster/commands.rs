@@ -106,6 +106,15 @@ fn a_cluster_is_recorded_and_replays_to_the_same_findings() {
 }
 
 #[test]
+fn a_replayed_stat_goes_by_time_and_not_by_host() {
+    let hosts = Hosts::new().with("a b c", &based("h100-vm", ""));
+    hosts.text("--hosts a,b,c --interval 100ms --record run stat --count 20", 0);
+    let lines = lines_of(&hosts.0.text("--replay run stat --format json", 0));
+    let times: Vec<&str> = lines.iter().map(|line| line["time"].as_str().unwrap()).collect();
+    assert!(times.len() >= 60 && times.is_sorted(), "{times:?}");
+}
+
+#[test]
 fn redaction_leaves_no_address_in_a_report_or_a_recording() {
     let hosts = Hosts::new().with("secret1", &based("h100-vm", "[host]\nname = 'secret1'"));
     let hosts = hosts.with_script("secret2", "echo 'cannot resolve secret2' >&2; exit 255");
