@@ -12,6 +12,7 @@ use gpulinktop::sample::{
 use gpulinktop::session::Options;
 use gpulinktop::source::{Move, MoveOutcome};
 
+use crate::cli::Home;
 use crate::player::{playhead, replay, step};
 use crate::recordings::{encoded, file_of, open};
 use crate::synthetic::{SECRET, Synthetic, at};
@@ -112,6 +113,21 @@ fn chosen_gpus_keep_their_own_figures_and_an_absent_one_is_stale() {
     assert!(player.model.flows.is_empty() && player.model.results.is_empty());
     step(&mut player);
     assert_eq!(player.model.gpus[0].frame.status, GpuStatus::Stale);
+}
+
+#[test]
+fn a_copy_to_a_gpu_that_is_left_out_does_not_get_the_ceiling_of_the_link_to_the_host() {
+    let home = Home::new();
+    home.text("--demo=h100-nvl --interval 100ms --record r.zst stat --count 2 --load 0:1", 0);
+    let load_with = |gpus: &str| {
+        let line = format!("--replay r.zst --gpus {gpus} stat --count 1");
+        home.json(&line, 0)["loads"][0].clone()
+    };
+    assert_eq!(load_with("0,1")["ceiling_bytes_per_s"], 300_000_000_000_u64);
+    for load in [load_with("0"), load_with("1")] {
+        assert_eq!(load["route"], "nvlink");
+        assert!(load["ceiling_bytes_per_s"].is_null() && load["verdict"].is_null(), "{load}");
+    }
 }
 
 fn is_event_with_a_name(record: &Record) -> bool {

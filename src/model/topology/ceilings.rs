@@ -35,8 +35,12 @@ pub fn shared_hops(one: &GpuInfo, other: &GpuInfo) -> usize {
     one.hops.iter().zip(&other.hops).take_while(|(ours, theirs)| ours.port == theirs.port).count()
 }
 
-/// The most that `route` can carry between two places, in one direction.
+/// The most that `route` can carry between two places, in one direction. It is not known if a GPU at
+/// either end is not watched, as when `--gpus` narrows a replay.
 pub fn route_ceiling(machine: &Machine, from: Place, to: Place, route: Route) -> Option<Rate> {
+    if is_unwatched(machine, from) || is_unwatched(machine, to) {
+        return None;
+    }
     match (gpu_at(machine, from), gpu_at(machine, to), route) {
         (Some(gpu), None, _) | (None, Some(gpu), _) => path_ceiling(gpu, 0),
         // Every byte is both read and written.
@@ -53,6 +57,10 @@ pub fn route_ceiling(machine: &Machine, from: Place, to: Place, route: Route) ->
 fn nvlink_ceiling(source: &GpuInfo, target: &GpuInfo) -> Option<Rate> {
     let sum: Option<Rate> = source.links_to(target).iter().map(|link| link.speed.ok()).sum();
     sum.filter(|sum| *sum > Rate::ZERO)
+}
+
+pub(super) fn is_unwatched(machine: &Machine, place: Place) -> bool {
+    place.gpu().is_some_and(|gpu| machine.gpu(gpu).is_none())
 }
 
 pub(super) fn gpu_at(machine: &Machine, place: Place) -> Option<&GpuInfo> {

@@ -1,6 +1,6 @@
 //! The way between each two places.
 
-use super::ceilings::{gpu_at, route_ceiling};
+use super::ceilings::{gpu_at, is_unwatched, route_ceiling};
 use crate::sample::{GpuInfo, Keyword, Machine, Missing, PeerAccess, Place, Reading, Route};
 use crate::units::Rate;
 
@@ -28,6 +28,7 @@ pub fn pair(machine: &Machine, from: Place, to: Place) -> Pair {
         access: Err(Missing::Unsupported),
     };
     match (gpu_at(machine, from), gpu_at(machine, to)) {
+        _ if is_unwatched(machine, from) || is_unwatched(machine, to) => pair.label.push('?'),
         _ if from == to => {
             pair.label.push('X');
             pair.route = Route::Local;
