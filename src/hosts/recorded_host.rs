@@ -90,6 +90,7 @@ impl RecordedLoss {
 /// What a command needs to know of a cluster's recording before it plays each host's.
 pub struct RecordedCluster {
     pub span: RecordedSpan,
+    pub is_simulated: bool,
     /// These are in the order of the roster.
     pub losses: Vec<Option<RecordedLoss>>,
 }
@@ -97,15 +98,18 @@ pub struct RecordedCluster {
 impl RecordedCluster {
     pub fn survey(roster: &Roster, folder: &ClusterFolder, options: &Options) -> Self {
         let (mut spans, mut losses) = (Vec::new(), Vec::new());
+        let mut is_simulated = false;
         for host in roster.hosts.iter().map(|host| &host.address) {
             let opened = RecordedHost::open(folder, host, options).ok();
             spans.extend(opened.as_ref().map(|opened| opened.span));
+            is_simulated |=
+                opened.as_ref().is_some_and(|host| host.session.model.machine.simulated);
             let lost = opened.filter(|_| loss_note::was_lost(&folder.path_of(host)));
             losses.push(lost.map(|RecordedHost { session, span }| RecordedLoss {
                 at: span.end,
                 interval: session.model.machine.interval,
             }));
         }
-        Self { span: RecordedSpan::around(spans.into_iter()), losses }
+        Self { span: RecordedSpan::around(spans.into_iter()), is_simulated, losses }
     }
 }

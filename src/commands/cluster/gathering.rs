@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::each_host::{HostRun, host_runs, interrupt_all, trouble_from};
 use super::setup::ClusterSetup;
 use crate::cluster::{ClusterReport, ComparedHost, HostReport, examine_hosts};
+use crate::commands::error::bad_input;
 use crate::commands::progress::progress_bar;
 use crate::commands::setup::Setup;
 use crate::export::{ClusterDocument, Format, Heading, HostSection, write_cluster};
@@ -51,6 +52,7 @@ impl GatheredHosts {
         finished.sort_by_key(|host| host.position);
         let has_failed_host = finished.iter().any(|host| host.has_failed);
         let sections: Vec<HostSection> = finished.into_iter().map(|host| host.section).collect();
+        refuse_what_no_recording_can_answer(cluster, &sections)?;
         let heading = heading_of(cluster, &sections).interrupted(interrupt.is_raised());
         let mut gathered =
             Self { heading, sections, report: ClusterReport::default(), has_failed_host };
@@ -60,7 +62,7 @@ impl GatheredHosts {
 
     /// Marks the hosts of a recording that were lost before `end`, or before the recording's own.
     pub fn note_recorded_losses(&mut self, cluster: &ClusterSetup, end: Option<Timestamp>) {
-        let Some(RecordedCluster { span, losses }) = &cluster.recorded else { return };
+        let Some(RecordedCluster { span, losses, .. }) = &cluster.recorded else { return };
         let end = end.map_or(span.end, |end| end.min(span.end));
         for (section, loss) in self.sections.iter_mut().zip(losses) {
             section.trouble =
@@ -80,6 +82,19 @@ impl GatheredHosts {
     }
 }
 
+/// When every host's recording refuses, the mistake is in the question, and no host is at fault.
+fn refuse_what_no_recording_can_answer(
+    cluster: &ClusterSetup,
+    sections: &[HostSection],
+) -> Result<()> {
+    if cluster.recorded.is_none() || sections.iter().any(|section| section.report.is_some()) {
+        return Ok(());
+    }
+    let mut troubles = sections.iter().flat_map(|section| &section.trouble);
+    let refusal = troubles.find(|trouble| trouble.kind == HostTroubleKind::Refused);
+    refusal.map_or(Ok(()), |refusal| Err(bad_input(refusal.cause.to_string())))
+}
+
 fn for_comparison(section: &HostSection) -> ComparedHost {
     let mut host = ComparedHost::named(section.address.clone());
     host.trouble.clone_from(&section.trouble);
@@ -94,9 +109,12 @@ fn heading_of(cluster: &ClusterSetup, sections: &[HostSection]) -> Heading {
     let source = cluster.roster.label;
     let simulated =
         sections.iter().flat_map(|section| &section.report).any(|report| report.simulated);
+    let recorded = cluster.recorded.as_ref();
     Heading {
         source,
-        simulated: simulated || source == Source::Demo,
+        simulated: simulated
+            || source == Source::Demo
+            || recorded.is_some_and(|recorded| recorded.is_simulated),
         host_name: Some(cluster.roster.title()),
         time: times.max().unwrap_or_else(Timestamp::now),
         was_interrupted: false,

@@ -103,6 +103,8 @@ fn a_cluster_is_recorded_and_replays_to_the_same_findings() {
         4
     );
     home.refuses("--demo --record run stat", 2, "recording of a cluster");
+    home.refuses("--replay run bench", 2, "holds no such results");
+    home.refuses("--replay run summary --from 1h", 2, "lies after --from");
 }
 
 #[test]
