@@ -49,6 +49,7 @@ pub fn whole(port: &Port) -> Field {
         "tx_bytes_per_s": port.rates.map(|rates| rates.tx),
         "remedy": port.why_uncounted().map(|why| format!("{} {}", why.cause, why.remedy)),
         "errors_gained": port.frame.errors_gained(),
+        "errors_partial": port.frame.are_errors_partial(),
         "errors": errors(port),
         "congestion": port.congestion.map(|rate| object! { "sign": rate.sign, "per_s": rate.per_second }),
     };

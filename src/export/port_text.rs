@@ -126,7 +126,7 @@ pub fn side_by_side(concerned: &[&Port], healthy: Option<&Port>) -> TextTable {
         ("state", |port| shown(port.frame.state)),
         ("speed", |port| shown(port.frame.speed)),
         ("PCIe link", |port| shown(port.frame.pcie_link)),
-        ("errors while watched", |port| shown(port.frame.errors_gained())),
+        ("errors while watched", errors_while_watched),
     ];
     let rows = figures.map(|(name, figure)| {
         [name.to_owned()].into_iter().chain(ports.iter().map(|port| figure(port))).collect()
@@ -135,3 +135,8 @@ pub fn side_by_side(concerned: &[&Port], healthy: Option<&Port>) -> TextTable {
 }
 
 type PortFigure = fn(&Port) -> String;
+
+fn errors_while_watched(port: &Port) -> String {
+    let caveat = if port.frame.are_errors_partial() { " (a counter is stuck)" } else { "" };
+    shown(port.frame.errors_gained()) + caveat
+}

@@ -96,6 +96,7 @@ const PORT_CSV_COLUMNS: &[&str] = &[
     "bus_id",
     "pcie.generation",
     "pcie.width",
+    "errors_partial",
 ];
 
 /// What a table or CSV has a row for. JSON always has both.

@@ -117,6 +117,7 @@ fn port_fields(summary: &PortSummary) -> Field {
     let totals = object! {
         "traffic": summary.traffic.map(|total| both_directions(&total)),
         "errors_gained": summary.errors_gained,
+        "errors_partial": summary.are_errors_partial,
     };
     port::identity(&summary.info).and(totals).with_reasons()
 }

@@ -129,7 +129,8 @@ fn port_table(ports: &[&PortSummary]) -> Option<TextTable> {
         let mut row = vec![port.info.name.to_string()];
         row.extend(traffic_cells(port.traffic, LinkDirection::In));
         row.extend(traffic_cells(port.traffic, LinkDirection::Out));
-        row.extend([ceiling_cell(port.traffic), shown(port.errors_gained)]);
+        row.push(ceiling_cell(port.traffic));
+        row.push(marks(false, port.are_errors_partial) + &shown(port.errors_gained));
         row
     });
     Some(TextTable::new(&titles, rows)).filter(|table| !table.rows.is_empty())
@@ -223,7 +224,9 @@ fn legend(page: &mut Page, model: &Model, tables: &[TextTable]) {
         page.paragraph(&format!("A figure with {ESTIMATE_MARK} is an estimate."));
     }
     if is_marked(tables, PARTIAL_MARK) {
-        page.paragraph(&format!("A total with {PARTIAL_MARK} lacks a link or some of the time."));
+        page.paragraph(&format!(
+            "A total with {PARTIAL_MARK} lacks a link, a counter or some of the time."
+        ));
     }
 }
 

@@ -145,8 +145,9 @@ impl PortFrame {
         })
     }
 
-    /// Whether the sum of the errors lacks a counter that has stuck at its highest value.
-    pub fn has_stuck_error_counter(&self) -> bool {
-        self.errors.iter().any(|errors| errors.count == Err(Missing::Stuck))
+    /// Whether there is a sum of the errors, and it lacks a counter that has stuck at its highest value.
+    pub fn are_errors_partial(&self) -> bool {
+        self.errors_gained().is_ok()
+            && self.errors.iter().any(|errors| errors.count == Err(Missing::Stuck))
     }
 }

@@ -66,6 +66,11 @@ pub fn error_count(count: Reading<u64>) -> Phrase {
     }
 }
 
+pub fn error_sum(sum: Reading<u64>, is_partial: bool) -> Phrase {
+    let Phrase { text, ink } = error_count(sum);
+    phrase(format!("{}{text}", Qualifier::partial_if(is_partial).sign()), ink)
+}
+
 /// The link to the host as it is now, marked if it has trained down.
 pub fn host_link(gpu: &Gpu) -> Phrase {
     match (gpu.info.c2c, gpu.frame.pcie_link) {

@@ -15,6 +15,7 @@ pub struct PortSummary {
     pub info: Arc<PortInfo>,
     pub traffic: Reading<WireTotal>,
     pub errors_gained: Reading<u64>,
+    pub are_errors_partial: bool,
     pub was_worth_showing: bool,
     pub was_busy: bool,
 }
@@ -24,6 +25,7 @@ struct PortTally {
     wire: WireTally,
     last_errors: Option<u64>,
     errors_gained: Reading<u64>,
+    are_errors_partial: bool,
     was_worth_showing: bool,
     was_busy: bool,
 }
@@ -35,6 +37,7 @@ impl PortTally {
             wire: WireTally::default(),
             last_errors: None,
             errors_gained: Err(Missing::Gap),
+            are_errors_partial: false,
             was_worth_showing: false,
             was_busy: false,
         };
@@ -44,6 +47,7 @@ impl PortTally {
 
     fn count(&mut self, port: &Port) {
         self.wire.count(0, port.frame.traffic);
+        self.are_errors_partial |= port.frame.are_errors_partial();
         self.errors_gained = match port.frame.errors_gained() {
             Ok(errors) => {
                 let more =
@@ -85,6 +89,7 @@ impl PortTallies {
             info: Arc::clone(&tally.info),
             traffic: tally.wire.total(span),
             errors_gained: tally.errors_gained,
+            are_errors_partial: tally.are_errors_partial,
             was_worth_showing: tally.was_worth_showing,
             was_busy: tally.was_busy,
         });

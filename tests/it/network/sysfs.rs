@@ -2,6 +2,7 @@
 
 use gpulinktop::doctor::{self, Severity};
 use gpulinktop::driver::{Drivers, real};
+use gpulinktop::export::Format;
 use gpulinktop::sample::{Duplex, Missing, PortKind, PortState, Reading};
 use gpulinktop::session::Options;
 use gpulinktop::units::{Bytes, Rate};
@@ -9,6 +10,7 @@ use gpulinktop::units::{Bytes, Rate};
 use super::sysfs_tree::SysfsTree;
 use super::{port, port_names};
 use crate::diagnosis::{expect, unchecked};
+use crate::exports::{parsed, stat};
 use crate::simulation::{Simulation, quiet, simulate};
 
 const LOOPBACK: u32 = 772;
@@ -85,6 +87,9 @@ fn a_counter_that_is_stuck_or_missing_is_unknown_with_a_remedy() {
     let report = doctor::examine(simulation.model());
     assert_eq!(report.worst(), Some(Severity::Note));
     assert!(unchecked(&report, "network errors", "mlx4_2: the symbol error counter is stuck"));
+    let exported = parsed(&stat(Format::Json, simulation.model()));
+    let is_partial = [0, 2].map(|port| exported["network"][port]["errors_partial"].as_bool());
+    assert_eq!(is_partial, [Some(false), Some(true)], "{exported}");
 }
 
 #[test]

@@ -121,9 +121,7 @@ fn nearest(port: &Port) -> Phrase {
 }
 
 fn errors(port: &Port) -> Phrase {
-    let count = words::error_count(port.frame.errors_gained());
-    let is_partial = port.frame.errors_gained().is_ok() && port.frame.has_stuck_error_counter();
-    phrase(format!("{}{}", words::Qualifier::partial_if(is_partial).sign(), count.text), count.ink)
+    words::error_sum(port.frame.errors_gained(), port.frame.are_errors_partial())
 }
 
 fn congestion(port: &Port) -> Phrase {

@@ -54,7 +54,8 @@ impl PortSet<'_> {
     fn errors(&self) -> Phrase {
         let counts = self.0.iter().map(|port| port.frame.errors_gained());
         let known = counts.flatten().reduce(u64::saturating_add);
-        words::error_count(known.map_or_else(|| self.0[0].frame.errors_gained(), Ok))
+        let is_partial = self.0.iter().any(|port| port.frame.are_errors_partial());
+        words::error_sum(known.map_or_else(|| self.0[0].frame.errors_gained(), Ok), is_partial)
     }
 
     /// The sum of the ports' histories, which has a gap only where all of theirs do.
