@@ -68,7 +68,7 @@ impl Heading {
     }
 }
 
-/// Gives `node7, 2026-12-25 03:00:04 UTC, gpulinktop 0.1.0`, or as much of that as is known.
+/// Gives `node7, 2026-12-25 03:00:04 UTC, gpulinktop 0.2.0`, or as much of that as is known.
 pub(super) fn stamp(host: Option<&str>, time: Option<Timestamp>, version: Option<&str>) -> String {
     let parts = [
         host.filter(|name| !name.is_empty()).map(str::to_owned),
