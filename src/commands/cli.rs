@@ -32,10 +32,12 @@ Load specs:
   An end is host, gpu0 or all. For example: host:gpu0,rate=5GB/s or gpu0:gpu1,peer=off
 
 Exit status:
-  0 fine; 1 a load failed or delivered wrong bytes, the doctor found a fault,
-             or a host was not reached;
-  2 bad usage or input; 3 the driver could not be used;
-  128 plus the signal: `bench` or `doctor` was interrupted;
+  0     fine
+  1     a load or a recording failed, wrong bytes arrived, `doctor` or `compare` found a fault,
+        a result is below its baseline, or a host could not be checked
+  2     bad usage or input
+  3     the driver could not be used
+  128+  `bench`, `doctor` or `scope` was interrupted; the signal's number is added
   `run` exits as its command did";
 
 /// Watch GPU memory traffic over NVLink and PCIe, measure it, and learn why a link is slow.
@@ -319,7 +321,7 @@ pub struct SharedOptions {
     /// Where PCIe traffic is read from
     #[arg(long, value_name = "SOURCE", ignore_case = true, value_parser = one_of(SourceChoice::ALL))]
     pub pcie_source: Option<SourceChoice>,
-    /// With `warning`, a warning, a slow verdict or a result below its siblings exits 1 too
+    /// With `warning`, `doctor` exits 1 for a warning too, and `bench` and `stat` for a slow copy
     #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of(FailOn::ALL))]
     pub fail_on: Option<FailOn>,
 }
