@@ -1,5 +1,6 @@
 //! Replays: stepping, seeking, choosing GPUs and redacting.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -11,8 +12,10 @@ use gpulinktop::sample::{
 };
 use gpulinktop::session::Options;
 use gpulinktop::source::{Move, MoveOutcome};
+use serde_json::Value;
 
 use crate::cli::Home;
+use crate::exports::parsed;
 use crate::player::{playhead, replay, step};
 use crate::recordings::{encoded, file_of, open};
 use crate::synthetic::{SECRET, Synthetic, at};
@@ -116,17 +119,21 @@ fn chosen_gpus_keep_their_own_figures_and_an_absent_one_is_stale() {
 }
 
 #[test]
-fn a_copy_to_a_gpu_that_is_left_out_does_not_get_the_ceiling_of_the_link_to_the_host() {
+fn a_copy_between_gpus_never_gets_the_ceiling_of_the_link_to_the_host() {
+    fn ceilings_shown(home: &Home, gpus: &str) -> BTreeSet<Option<u64>> {
+        let printed = home.text(&format!("--replay r.zst --gpus {gpus} stat --format json"), 0);
+        let lines: Vec<Value> = printed.lines().map(parsed).collect();
+        let loads = lines.iter().flat_map(|line| line["loads"].as_array().unwrap());
+        loads.map(|load| load["ceiling_bytes_per_s"].as_u64()).collect()
+    }
+
     let home = Home::new();
     home.text("--demo=h100-nvl --interval 100ms --record r.zst stat --count 2 --load 0:1", 0);
-    let load_with = |gpus: &str| {
-        let line = format!("--replay r.zst --gpus {gpus} stat --count 1");
-        home.json(&line, 0)["loads"][0].clone()
-    };
-    assert_eq!(load_with("0,1")["ceiling_bytes_per_s"], 300_000_000_000_u64);
-    for load in [load_with("0"), load_with("1")] {
-        assert_eq!(load["route"], "nvlink");
-        assert!(load["ceiling_bytes_per_s"].is_null() && load["verdict"].is_null(), "{load}");
+    // While the load starts, its route is not known yet.
+    let known: Vec<u64> = ceilings_shown(&home, "0,1").into_iter().flatten().collect();
+    assert_eq!(known, [300_000_000_000]);
+    for one_end in ["0", "1"] {
+        assert_eq!(ceilings_shown(&home, one_end), BTreeSet::from([None]));
     }
 }
 

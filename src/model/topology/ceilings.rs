@@ -46,11 +46,11 @@ pub fn route_ceiling(machine: &Machine, from: Place, to: Place, route: Route) ->
         // Every byte is both read and written.
         (Some(gpu), Some(_), Route::Local) => gpu.vram_peak.ok().map(|peak| peak * 0.5),
         (Some(source), Some(target), Route::Nvlink) => nvlink_ceiling(source, target),
+        (Some(_), Some(_), Route::Unknown) | (None, None, _) => None,
         (Some(source), Some(target), _) => {
             let shared = if route == Route::PciePeer { shared_hops(source, target) } else { 0 };
             Some(path_ceiling(source, shared)?.min(path_ceiling(target, shared)?))
         }
-        (None, None, _) => None,
     }
 }
 
