@@ -13,7 +13,7 @@ use crate::units::{counted, whole};
 const LEAST_HOSTS_FOR_A_FAULT: usize = 3;
 
 /// What like hosts have, and how many of them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Norm<V> {
     value: V,
     hosts: usize,
@@ -51,6 +51,17 @@ struct HostShortfall<D, V> {
     norm: Norm<V>,
 }
 
+impl<D, V> HostShortfall<D, V> {
+    /// A third host may lack one of the devices, so the same norm can rest on different numbers of
+    /// hosts. The smaller number is true of all the devices.
+    fn merged(mut self, other: Self) -> Self {
+        self.devices.extend(other.devices);
+        self.norm.hosts = self.norm.hosts.min(other.norm.hosts);
+        self.norm.severity = self.norm.severity.max(other.norm.severity);
+        self
+    }
+}
+
 /// Values with the same key should be equal. `is_explained` leaves out what a host has reported itself.
 fn shortfalls<K: Ord, D, V: Ord + Copy>(
     values: impl Iterator<Item = (K, HostValue<D, V>)>,
@@ -61,12 +72,12 @@ fn shortfalls<K: Ord, D, V: Ord + Copy>(
         let Some(norm) = Norm::among(like.iter().map(|one| one.value).collect()) else { continue };
         let below = like.into_iter().filter(|one| one.value < norm.value);
         let unexplained = below.filter(|one| !is_explained(one.host, &one.device));
-        short.extend(unexplained.map(|one| ((one.host, one.value, norm), one.device)));
+        short.extend(unexplained.map(|HostValue { host, device, value }| {
+            ((host, value, norm.value), HostShortfall { host, devices: vec![device], value, norm })
+        }));
     }
-    let by_host = sets_by_key(short).into_iter();
-    by_host
-        .map(|((host, value, norm), devices)| HostShortfall { host, devices, value, norm })
-        .collect()
+    let alike = sets_by_key(short).into_values();
+    alike.filter_map(|alike| alike.into_iter().reduce(HostShortfall::merged)).collect()
 }
 
 /// Slots differ by design, so a GPU is held against the same model at the same index elsewhere.

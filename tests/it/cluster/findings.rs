@@ -58,6 +58,16 @@ fn the_odd_host_is_named_once_with_its_device() {
 }
 
 #[test]
+fn a_host_that_lacks_a_gpu_does_not_split_the_finding_of_another() {
+    let (healthy, slow, short) =
+        (node(""), node("[pcie]\nslot = 'gen4 x16'"), node("[gpu]\ncount = 7"));
+    let report = compare(&[&healthy, &healthy, &healthy, &slow, &short], GpuCounts::MayDiffer);
+    let mut about_pcie = alarms(&report);
+    about_pcie.retain(|alarm| alarm.contains("slower-pcie"));
+    assert_eq!(about_pcie, ["fault slower-pcie n4 gpu0-7"]);
+}
+
+#[test]
 fn a_rank_that_waits_while_the_rest_compute_is_named_but_another_job_is_not() {
     let job = |command: &str, busy: u32| {
         brief_of(&based(
