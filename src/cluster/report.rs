@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::finding::HostFinding;
 use super::host_list::fold_names;
 use super::subject::{PlacedFinding, sets_by_key};
-use crate::doctor::{FindingId, IgnoredFindings, Severity};
+use crate::doctor::{FindingId, IgnoredFindings, Severity, apart_from_ignored};
 use crate::sample::{GpuId, Text};
 use crate::units::counted;
 
@@ -118,6 +118,11 @@ impl ClusterReport {
         }));
     }
 
+    /// Gives `, apart from 2 ignored`, which every all-clear needs if alarms were set aside.
+    pub fn apart_from_ignored(&self) -> String {
+        apart_from_ignored(self.ignored.iter().filter(|one| one.finding.is_alarm()).count())
+    }
+
     /// Gives `n[01-06,08]`.
     pub fn host_list(&self, hosts: &[usize]) -> String {
         fold_names(hosts.iter().map(|host| &*self.names[*host]))
@@ -140,8 +145,9 @@ impl ClusterReport {
             }
             None if checked == 0 => return "No host could be checked.".to_owned(),
             None => format!(
-                "No hardware cause was seen on {}. Most slow jobs have none, and `scope` says what a job waits for.",
-                counted(checked, "host")
+                "No hardware cause was seen on {}{}. Most slow jobs have none, and `scope` says what a job waits for.",
+                counted(checked, "host"),
+                self.apart_from_ignored()
             ),
         };
         match &self.unchecked[..] {

@@ -37,7 +37,7 @@ pub use finding::{Cause, Finding, FindingId, NotChecked, Report, Seen, Severity}
 pub use ignore::{CAUSED_BY_JOBS, IgnoredFindings, UnknownFinding};
 pub use log::FindingLog;
 pub use rules::{dead_driver, examine};
-pub use words::{names, outside_text};
+pub use words::{apart_from_ignored, names, outside_text};
 
 /// What the user is told before test copies start.
 pub const ACTIVE_NOTICE: &str = "The active test copies data to, from and between the GPUs for a \

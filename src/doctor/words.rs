@@ -42,6 +42,11 @@ pub fn outside_text(text: &str) -> String {
     text.replace('`', "'")
 }
 
+/// What an all-clear must add if this many alarms were set aside.
+pub fn apart_from_ignored(alarms: usize) -> String {
+    if alarms == 0 { String::new() } else { format!(", apart from {alarms} ignored") }
+}
+
 /// `1 replay`, or `3 replays`.
 pub fn count_of(count: u64, noun: &str) -> String {
     counted(usize::try_from(count).unwrap_or(usize::MAX), noun)

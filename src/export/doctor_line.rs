@@ -3,7 +3,7 @@
 
 use super::doctor_text::title;
 use super::heading::Heading;
-use crate::doctor::{Finding, Report, Severity};
+use crate::doctor::{Finding, Report, Severity, apart_from_ignored};
 use crate::sample::{Source, Text};
 use crate::units::counted;
 
@@ -53,9 +53,7 @@ fn by_title(others: &[&Finding]) -> String {
 }
 
 fn all_clear(report: &Report) -> String {
-    let ignored = match report.ignored.iter().filter(|one| one.severity > Severity::Note).count() {
-        0 => String::new(),
-        count => format!(", apart from {count} ignored"),
-    };
+    let alarms = report.ignored.iter().filter(|one| one.severity > Severity::Note);
+    let ignored = apart_from_ignored(alarms.count());
     format!("OK: no fault or warning in {}{ignored}.", counted(report.checked.len(), "check"))
 }

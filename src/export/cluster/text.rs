@@ -64,7 +64,11 @@ pub fn line(heading: &Heading, report: &ClusterReport) -> String {
             )
         }
         None if heading.was_interrupted => "INTERRUPTED: not everything was checked.".to_owned(),
-        None => format!("OK: no fault or warning on {}.", counted(report.names.len(), "host")),
+        None => format!(
+            "OK: no fault or warning on {}{}.",
+            counted(report.names.len(), "host"),
+            report.apart_from_ignored()
+        ),
     };
     with_origin(&outcome, heading, !alarms.is_empty())
 }
