@@ -81,9 +81,20 @@ fn lowest_rates(hosts: &[HostSection]) -> TextTable {
     TextTable { titles: titles.collect(), rows: rows.collect() }
 }
 
-/// The sum of one field over some GPUs or ports, with the marks that `summary` itself would give it.
-fn mean_rate(devices: &[&Value], wire: &str, field: &str) -> String {
-    let known = devices.iter().filter_map(|device| device[wire][field].as_f64());
+/// The mean of a partial total is over the time that it covers, which would overstate its part in a
+/// sum. Its bytes are spread over the whole span instead, so that the sum is a lower bound.
+fn mean_over_span(total: &Value, direction: &str, seconds: f64) -> Option<f64> {
+    if total["partial"] == true && seconds > 0.0 {
+        Some(total[format!("{direction}_bytes")].as_f64()? / seconds)
+    } else {
+        total[format!("{direction}_mean_bytes_per_s")].as_f64()
+    }
+}
+
+/// The sum of one direction over some GPUs or ports, with the marks that `summary` itself would give it.
+fn mean_rate(devices: &[&Value], wire: &str, direction: &str, seconds: f64) -> String {
+    let known =
+        devices.iter().filter_map(|device| mean_over_span(&device[wire], direction, seconds));
     let Some(sum) = known.reduce(|one, other| one + other) else { return String::new() };
     let is_partial = devices.iter().any(|device| {
         let why = device["unavailable"][wire].as_str();
@@ -100,15 +111,16 @@ fn total_cells(summary: &Value) -> Vec<String> {
     let gpus: Vec<&Value> = summary["gpus"].as_array().into_iter().flatten().collect();
     let ports = summary["network"].as_array().into_iter().flatten();
     let wires: Vec<&Value> = ports.filter(|port| port["kind"] != "ipoib").collect();
+    let seconds = summary["seconds"].as_f64().unwrap_or_default();
     let joules: Option<f64> = gpus.iter().map(|gpu| gpu["energy_joules"].as_f64()).sum();
     let verdicts = grouped(gpus.iter().filter_map(|gpu| Some((gpu["bound"].as_str()?, ()))));
     vec![
         gpus.len().to_string(),
-        mean_rate(&gpus, "pcie", "rx_mean_bytes_per_s"),
-        mean_rate(&gpus, "pcie", "tx_mean_bytes_per_s"),
-        mean_rate(&gpus, "nvlink", "tx_mean_bytes_per_s"),
-        mean_rate(&wires, "traffic", "rx_mean_bytes_per_s"),
-        mean_rate(&wires, "traffic", "tx_mean_bytes_per_s"),
+        mean_rate(&gpus, "pcie", "rx", seconds),
+        mean_rate(&gpus, "pcie", "tx", seconds),
+        mean_rate(&gpus, "nvlink", "tx", seconds),
+        mean_rate(&wires, "traffic", "rx", seconds),
+        mean_rate(&wires, "traffic", "tx", seconds),
         joules
             .filter(|_| !gpus.is_empty())
             .map(|joules| with_decimal_prefix(joules, "J"))
@@ -136,4 +148,20 @@ fn totals(hosts: &[HostSection]) -> TextTable {
         row
     });
     TextTable::new(&titles, rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_gpu_that_was_lost_early_adds_only_the_bytes_that_it_moved() {
+        let whole =
+            json!({"pcie": {"rx_bytes": 100e9, "rx_mean_bytes_per_s": 10e9, "partial": false}});
+        let lost =
+            json!({"pcie": {"rx_bytes": 10e9, "rx_mean_bytes_per_s": 10e9, "partial": true}});
+        assert_eq!(mean_rate(&[&whole, &lost], "pcie", "rx", 10.0), ">11.0");
+    }
 }
