@@ -24,14 +24,10 @@ use crate::textfile::read_text;
 /// One host's report, and the names that it could go by, the best first.
 struct SavedHost {
     names: Vec<Text>,
+    /// A host without a report takes the kind of the others in its file, if there are any.
+    kind: Option<ReportKind>,
     report: Option<HostReport>,
     trouble: Option<HostTrouble>,
-}
-
-impl SavedHost {
-    fn kind(&self) -> Option<ReportKind> {
-        self.report.as_ref().map(|report| report.kind)
-    }
 }
 
 pub fn run(arguments: &CompareArguments, flags: &SharedOptions) -> Result<u8> {
@@ -92,7 +88,13 @@ pub fn read_json(path: &Path) -> Result<Value> {
 fn read_file(path: &Path) -> Result<Vec<SavedHost>> {
     let document = read_json(path)?;
     let sections = sections_in(&document).into_iter();
-    sections.map(|section| read_section(section, path).map_err(bad_input)).collect()
+    let hosts = sections.map(|section| read_section(section, path).map_err(bad_input));
+    let mut hosts = hosts.collect::<Result<Vec<SavedHost>>>()?;
+    let kind_of_file = hosts.iter().find_map(|host| host.kind);
+    for host in &mut hosts {
+        host.kind = host.kind.or(kind_of_file);
+    }
+    Ok(hosts)
 }
 
 fn read_section(section: SavedSection<'_>, path: &Path) -> Result<SavedHost, SavedReportError> {
@@ -118,7 +120,7 @@ fn read_section(section: SavedSection<'_>, path: &Path) -> Result<SavedHost, Sav
             path.to_string_lossy().into(),
         ]
     };
-    Ok(SavedHost { names, report, trouble })
+    Ok(SavedHost { names, kind: report.as_ref().map(|report| report.kind), report, trouble })
 }
 
 /// Reports of different kinds from one host are taken together. Two of one kind with the same name
@@ -142,8 +144,8 @@ fn distinct_name<'a>(one: &'a SavedHost, all: &[SavedHost]) -> &'a Text {
     let level = (0..last).find(|level| {
         let namesakes = all
             .iter()
-            .filter(|other| other.kind() == one.kind() && other.names[*level] == one.names[*level]);
-        namesakes.count() == 1
+            .filter(|other| other.kind == one.kind && other.names[*level] == one.names[*level]);
+        one.kind.is_none() || namesakes.count() == 1
     });
     &one.names[level.unwrap_or(last)]
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::via::alarms_in;
+use super::via::{Hosts, alarms_in};
 use crate::cli::Home;
 use crate::simulation::quiet;
 
@@ -54,6 +54,16 @@ fn reports_of_different_kinds_from_one_host_count_as_one_host() {
     let report = home.json(&format!("compare {files}"), 0);
     assert_eq!(alarms_in(&report), ["slower-pcie on c"]);
     assert_eq!(report["host"]["name"], "a,b,c");
+}
+
+#[test]
+fn a_host_that_is_missing_from_reports_of_two_kinds_keeps_its_name() {
+    let hosts = Hosts::new().with("a b", &quiet("h100-vm", ""));
+    let doctor = hosts.text("--hosts a,b,gone doctor --for 400ms --format json", 1);
+    let summary = hosts.text("--hosts a,b,gone summary --for 200ms --format json", 1);
+    let home = hosts.0.with("doctor.json", doctor).with("summary.json", summary);
+    let report = home.json("compare doctor.json summary.json", 1);
+    assert_eq!(alarms_in(&report), ["host-unchecked on gone"]);
 }
 
 #[test]
