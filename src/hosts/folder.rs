@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::loss_note::noted_trouble;
 use crate::cluster::{HostList, HostName};
 use crate::record::{Draft, RecordTarget, Retention};
 use crate::runtime::RealClock;
@@ -125,10 +126,12 @@ impl ClusterFolder {
         self.path.join(host.as_file_name()).join("")
     }
 
-    pub fn replay_of(&self, host: &HostName) -> Result<Replay, HostTrouble> {
+    /// For a host that never answered, this fails as the attempt to reach it did.
+    pub fn replay_of(&self, host: &HostName, redact: bool) -> Result<Replay, HostTrouble> {
         if !has_recordings(&self.path_of(host)) {
-            let cause = "It never answered while the cluster was recorded.";
-            return Err(HostTrouble::new(HostTroubleKind::NotRecorded, cause, "Look at it live."));
+            let noted = noted_trouble(&self.path_of(host));
+            let noted = if redact { noted.map(HostTrouble::redacted) } else { noted };
+            return Err(noted.unwrap_or_else(never_answered));
         }
         let input = ReplayInput::Path(self.path_of(host));
         Ok(Replay { input, clock: Arc::new(RealClock::default()) })
@@ -137,6 +140,11 @@ impl ClusterFolder {
     pub fn target_for(&self, host: &HostName, retention: Retention) -> RecordTarget {
         RecordTarget { retention, ..RecordTarget::at(self.path_of(host)) }
     }
+}
+
+fn never_answered() -> HostTrouble {
+    let cause = "It never answered while the cluster was recorded.";
+    HostTrouble::new(HostTroubleKind::NotRecorded, cause, "Look at it live.")
 }
 
 fn has_recordings(folder: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Keeps every host of a cluster connected, each on a thread of its own.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use super::loss_note::note_how_it_ended;
 use super::roster::Roster;
 use crate::cluster::{HostBrief, HostFinding, HostStanding, HostState};
 use crate::remote::protocol::{Assignment, ControlRequest};
-use crate::remote::{AgentLink, Connector, Errand, LinkOrigin};
+use crate::remote::{AgentLink, Connector, Errand, LinkEnding, LinkOrigin};
 use crate::runtime::{Clock, RealClock, Signal};
 use crate::sample::{HostTrouble, Text};
 use crate::spec::LoadSpec;
@@ -91,8 +92,8 @@ impl SharedHosts {
                 assignment,
                 record: record.clone(),
             });
-            if let Some(target) = record.as_ref().filter(|_| link.machine().is_some()) {
-                note_how_it_ended(&target.path, !self.is_closing.load(Ordering::SeqCst));
+            if let Some(target) = &record {
+                self.note_ending(&target.path, &link);
             }
             was_ever_connected |= link.machine().is_some();
             let retry_at =
@@ -103,6 +104,15 @@ impl SharedHosts {
             {
                 return;
             }
+        }
+    }
+
+    /// An attempt that the closing called off says nothing about the host.
+    fn note_ending(&self, folder: &Path, link: &AgentLink) {
+        if !self.is_closing.load(Ordering::SeqCst) {
+            note_how_it_ended(folder, link.ending().map(LinkEnding::into_trouble).as_ref());
+        } else if link.machine().is_some() {
+            note_how_it_ended(folder, None);
         }
     }
 

@@ -13,19 +13,21 @@ use crate::sample::{HostTrouble, HostTroubleKind, RecordingTime, WallTime};
 use crate::session::{Options, Session};
 use crate::source::Move;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct RecordedSpan {
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
 impl RecordedSpan {
+    /// With no spans at all, this is the present moment.
     pub fn around(spans: impl Iterator<Item = Self>) -> Self {
+        let now = Timestamp::now();
         let widened = |one: Self, other: Self| Self {
             start: one.start.min(other.start),
             end: one.end.max(other.end),
         };
-        spans.reduce(widened).unwrap_or_default()
+        spans.reduce(widened).unwrap_or(Self { start: now, end: now })
     }
 
     /// Each host would otherwise count an offset from its own start.
@@ -56,7 +58,8 @@ impl RecordedHost {
         host: &HostName,
         options: &Options,
     ) -> Result<Self, HostTrouble> {
-        let opened = Session::open(&folder.replay_of(host)?, options, Signal::default());
+        let opened =
+            Session::open(&folder.replay_of(host, options.redact)?, options, Signal::default());
         let mut session = opened.map_err(|why| {
             let remedy = "Replay that host's own folder to see more.";
             HostTrouble::new(HostTroubleKind::NotRecorded, why.to_string(), remedy)
@@ -71,20 +74,9 @@ impl RecordedHost {
 
 /// The end of a host's recordings, where its connection was lost.
 #[derive(Clone, Copy, Debug)]
-pub struct RecordedLoss {
+struct RecordedLoss {
     at: Timestamp,
     interval: Duration,
-}
-
-impl RecordedLoss {
-    /// There is no trouble if the span that was asked for is over by then. All the hosts of a job
-    /// are lost at once when it ends, and that is none either.
-    pub fn trouble_before(self, end: Timestamp) -> Option<HostTrouble> {
-        let cause = format!("Its recording ends there, at {:.0}.", self.at);
-        let remedy = "Replay that host's own folder to see its last moments.";
-        (!HostState::is_current(time_between(self.at, end), self.interval))
-            .then(|| HostTrouble::new(HostTroubleKind::Lost, cause, remedy))
-    }
 }
 
 /// What a command needs to know of a cluster's recording before it plays each host's.
@@ -92,7 +84,9 @@ pub struct RecordedCluster {
     pub span: RecordedSpan,
     pub is_simulated: bool,
     /// These are in the order of the roster.
-    pub losses: Vec<Option<RecordedLoss>>,
+    losses: Vec<Option<RecordedLoss>>,
+    /// The hosts of a job are lost when it ends, and so are all hosts when the viewer's network goes.
+    may_have_ended_together: bool,
 }
 
 impl RecordedCluster {
@@ -110,6 +104,25 @@ impl RecordedCluster {
                 interval: session.model.machine.interval,
             }));
         }
-        Self { span: RecordedSpan::around(spans.into_iter()), is_simulated, losses }
+        let were_all_lost = losses.iter().flatten().count() == spans.len();
+        Self {
+            span: RecordedSpan::around(spans.into_iter()),
+            is_simulated,
+            losses,
+            may_have_ended_together: folder.is_of_a_job || were_all_lost,
+        }
+    }
+
+    /// The trouble of the host at `position`, if it was lost before `end` or, without one, at all.
+    /// A loss that only marks the end of the whole recording is no trouble.
+    pub fn loss_before(&self, position: usize, end: Option<Timestamp>) -> Option<HostTrouble> {
+        let RecordedLoss { at, interval } = (*self.losses.get(position)?)?;
+        let ended_with_the_rest = self.may_have_ended_together
+            && HostState::is_current(time_between(at, self.span.end), interval);
+        let is_in_the_span = end.is_none_or(|end| at < end);
+        let cause = format!("Its recording ends there, at {at:.0}.");
+        let remedy = "Replay that host's own folder to see its last moments.";
+        (is_in_the_span && !ended_with_the_rest)
+            .then(|| HostTrouble::new(HostTroubleKind::Lost, cause, remedy))
     }
 }

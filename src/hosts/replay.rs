@@ -199,7 +199,8 @@ impl HostSet for ReplayedHosts {
 
     fn openable(&self, host: usize) -> Option<OpenableHost> {
         let HostAccess::Recorded(folder) = &self.roster.access else { return None };
-        let origin = Arc::new(folder.replay_of(&self.roster.hosts.get(host)?.address).ok()?);
+        let address = &self.roster.hosts.get(host)?.address;
+        let origin = Arc::new(folder.replay_of(address, self.roster.is_redacted).ok()?);
         Some(OpenableHost { origin, from: Some(self.published.lock().snapshot.time) })
     }
 

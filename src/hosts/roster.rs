@@ -26,7 +26,7 @@ pub struct Roster {
     pub access: HostAccess,
     pub label: Source,
     pub job: Option<Arc<SlurmJob>>,
-    is_redacted: bool,
+    pub is_redacted: bool,
     recording: Option<ClusterFolder>,
     retention: Retention,
 }

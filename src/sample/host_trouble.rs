@@ -1,5 +1,7 @@
 //! Why another host gives no records.
 
+use serde::{Deserialize, Serialize};
+
 use super::keyword::keywords;
 use super::text::Text;
 
@@ -26,7 +28,7 @@ keywords! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}\n{remedy}")]
 pub struct HostTrouble {
     pub kind: HostTroubleKind,

@@ -35,7 +35,8 @@ impl HostRun {
                 Ok(Arc::clone(remote.insert(Arc::new(origin))) as Arc<dyn Origin>)
             }
             HostAccess::Recorded(folder) => {
-                folder.replay_of(&host.address).map(|replay| Arc::new(replay) as Arc<dyn Origin>)
+                let replay = folder.replay_of(&host.address, roster.is_redacted);
+                replay.map(|replay| Arc::new(replay) as Arc<dyn Origin>)
             }
         };
         let mut setup = Setup { host: Some(name.clone()), ..shared.clone() };
@@ -58,8 +59,10 @@ impl HostRun {
         let setup = self.setup.as_ref().map_err(Clone::clone)?;
         let outcome = Bug::catch(|| steps(setup)).unwrap_or_else(|bug| Err(bug.into()));
         let was_connected = self.link().is_some_and(|link| link.machine().is_some());
-        if let Some(target) = setup.options.record.as_ref().filter(|_| was_connected) {
-            note_how_it_ended(&target.path, self.loss().is_some());
+        // An attempt that was called off says nothing about the host.
+        let is_telling = was_connected || (self.loss().is_some() && !self.interrupt.is_raised());
+        if let Some(target) = setup.options.record.as_ref().filter(|_| is_telling) {
+            note_how_it_ended(&target.path, self.loss().as_ref());
         }
         outcome.map_err(|error| self.loss().unwrap_or_else(|| trouble_from(error)))
     }

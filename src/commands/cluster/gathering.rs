@@ -12,7 +12,6 @@ use crate::commands::error::bad_input;
 use crate::commands::progress::progress_bar;
 use crate::commands::setup::Setup;
 use crate::export::{ClusterDocument, Format, Heading, HostSection, write_cluster};
-use crate::hosts::RecordedCluster;
 use crate::runtime::{Clock, Interrupt, Mailbox, RealClock};
 use crate::sample::{HostTroubleKind, Source};
 use crate::units::Moment;
@@ -62,11 +61,9 @@ impl GatheredHosts {
 
     /// Marks the hosts of a recording that were lost before `end`, or before the recording's own.
     pub fn note_recorded_losses(&mut self, cluster: &ClusterSetup, end: Option<Timestamp>) {
-        let Some(RecordedCluster { span, losses, .. }) = &cluster.recorded else { return };
-        let end = end.map_or(span.end, |end| end.min(span.end));
-        for (section, loss) in self.sections.iter_mut().zip(losses) {
-            section.trouble =
-                loss.and_then(|loss| loss.trouble_before(end)).or(section.trouble.take());
+        let Some(recorded) = &cluster.recorded else { return };
+        for (position, section) in self.sections.iter_mut().enumerate() {
+            section.trouble = recorded.loss_before(position, end).or(section.trouble.take());
         }
         self.examine(cluster);
     }

@@ -48,7 +48,8 @@ pub fn stat(
                 lines,
                 left,
                 has_answered: false,
-                has_given_figures: false,
+                last_figures_at: None,
+                is_absent: false,
             };
             threads.push(scope.spawn(move || host.follow(count)));
         }
@@ -82,7 +83,9 @@ struct HostStat<'a> {
     /// This many intervals are still to be printed.
     left: u64,
     has_answered: bool,
-    has_given_figures: bool,
+    last_figures_at: Option<Timestamp>,
+    /// The last that was printed of this host is a failure to reach it.
+    is_absent: bool,
 }
 
 impl HostStat<'_> {
@@ -100,16 +103,18 @@ impl HostStat<'_> {
         };
         loop {
             let run = self.run;
-            let trouble = match run
-                .attempt(|setup| self.print_connection(setup))
-                .map(|passed| (passed, run.loss()))
-            {
-                Ok((has_passed, None)) => return has_passed,
+            let outcome = run.attempt(|setup| self.print_connection(setup));
+            let trouble = match outcome.map(|passed| (passed, self.loss())) {
+                Ok((has_passed, None)) => return has_passed && !self.is_absent,
                 Ok((_, Some(trouble))) | Err(trouble) => trouble,
             };
-            if run.interrupt.is_raised() || self.cluster.roster.has_job_ended() {
+            if self.cluster.roster.has_job_ended() {
                 return self.has_answered;
             }
+            if run.interrupt.is_raised() {
+                return self.has_answered && !self.is_absent;
+            }
+            self.is_absent = true;
             self.print_absence(&trouble);
             let connected_for = run.link().map_or(Duration::ZERO, |link| link.connected_for());
             let due = schedule.after_attempt(connected_for).map(|wait| clock.now() + wait);
@@ -143,11 +148,12 @@ impl HostStat<'_> {
         let mut tally = VerdictTally::default();
         while self.left > 0 && session.next_frame() {
             self.left -= 1;
-            self.has_given_figures = true;
+            let time = session.model.machine.time_of(session.model.now());
+            self.last_figures_at = Some(time);
+            self.is_absent = false;
             tally.add(&session.model);
             let text = self.writer.interval(&self.run.name, &session.model, &session.report())?;
-            let machine = &session.model.machine;
-            if !self.send(text, Some(machine.time_of(session.model.now())), machine.simulated) {
+            if !self.send(text, time, session.model.machine.simulated) {
                 break;
             }
         }
@@ -155,16 +161,30 @@ impl HostStat<'_> {
     }
 
     fn print_absence(&self, trouble: &HostTrouble) {
-        let status =
-            if self.has_given_figures { HostStatus::Stale } else { HostStatus::Unreachable };
-        let simulated = self.writer.source == Source::Demo;
-        if let Ok(text) = self.writer.absence(&self.run.name, status, trouble, simulated) {
-            self.send(text, None, simulated);
+        let status = if self.last_figures_at.is_some() {
+            HostStatus::Stale
+        } else {
+            HostStatus::Unreachable
+        };
+        let recorded = self.cluster.recorded.as_ref();
+        let time = recorded.map_or_else(Timestamp::now, |recorded| {
+            self.last_figures_at.unwrap_or(recorded.span.start)
+        });
+        let simulated = self.writer.source == Source::Demo
+            || recorded.is_some_and(|recorded| recorded.is_simulated);
+        if let Ok(text) = self.writer.absence(&self.run.name, status, trouble, time, simulated) {
+            self.send(text, time, simulated);
         }
     }
 
+    /// Why the host's figures ended before the command was done with them, if they did.
+    fn loss(&self) -> Option<HostTrouble> {
+        let recorded = self.cluster.recorded.as_ref().filter(|_| self.left > 0);
+        self.run.loss().or_else(|| recorded?.loss_before(self.position, None))
+    }
+
     /// Returns whether anyone still reads.
-    fn send(&self, text: String, time: Option<Timestamp>, simulated: bool) -> bool {
+    fn send(&self, text: String, time: Timestamp, simulated: bool) -> bool {
         self.lines.send(HostLines { position: self.position, time, text, simulated }).is_ok()
     }
 }

@@ -16,8 +16,7 @@ const INTERVALS_AHEAD: usize = 16;
 pub struct HostLines {
     /// This is the host's place in the list of hosts.
     pub position: usize,
-    /// The line of a host that is absent has no time, and is printed as soon as it is seen.
-    pub time: Option<Timestamp>,
+    pub time: Timestamp,
     pub text: String,
     pub simulated: bool,
 }

@@ -70,10 +70,10 @@ impl ClusterStatWriter {
         address: &Text,
         status: HostStatus,
         trouble: &HostTrouble,
+        time: Timestamp,
         simulated: bool,
     ) -> io::Result<String> {
-        let now = Timestamp::now();
-        let start = Field::document(self.source, simulated).and(object! { "time": now });
+        let start = Field::document(self.source, simulated).and(object! { "time": time });
         let host = standing(address, status, Some(trouble));
         match self.format {
             Format::Csv => self.csv(
@@ -83,7 +83,7 @@ impl ClusterStatWriter {
             Format::Table => {
                 let HostTrouble { kind, cause, remedy } = trouble;
                 let cause = cause.trim_end_matches('.');
-                Ok(format!("{} {kind}: {cause}. {remedy}\n", self.line_start(now, address)))
+                Ok(format!("{} {kind}: {cause}. {remedy}\n", self.line_start(time, address)))
             }
             _ => {
                 let nothing = object! {

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+use super::dashboard::watch;
 use super::via::{Hosts, alarms_in};
 use crate::cli::Home;
 use crate::diagnosis::fault;
@@ -57,6 +58,17 @@ fn a_host_that_is_lost_is_tried_again_and_its_loads_are_not() {
 }
 
 #[test]
+fn stat_fails_if_it_is_stopped_while_a_lost_host_is_being_tried_again() {
+    let hosts = Hosts::new().with("a", &quiet("h100-vm", ""));
+    let mut pty = watch(&hosts, &["--hosts=a", "stat"]);
+    pty.shows("SIMULATED");
+    let hosts = hosts.with_script("a", "touch retried; exec cat >/dev/null");
+    kill_process(Pid::from_raw(hosts.agent_pid("a").unwrap()).unwrap(), Signal::KILL).unwrap();
+    pty.until("the retry", |_| hosts.0.path().join("a/retried").exists());
+    pty.signal(Signal::INT).exits_with(1);
+}
+
+#[test]
 fn loads_obey_each_hosts_own_busy_rule_and_config_file() {
     let busy = quiet("h100-vm", "[[job]]\nmemory = '9GiB'\nstays = true");
     let mut hosts = Hosts::new().with("free locked", &quiet("h100-vm", "")).with("busy", &busy);
@@ -93,7 +105,13 @@ fn a_cluster_is_recorded_and_replays_to_the_same_findings() {
     let live = hosts.json("--hosts a,b,c,gone doctor --record run", 1);
     assert_eq!(alarms_in(&live), ["pcie-link-slow on b", "host-unchecked on gone"]);
     let home = &hosts.0;
-    assert_eq!(alarms_in(&home.json("--replay run doctor", 1)), alarms_in(&live));
+    let replayed = home.json("--replay run doctor", 1);
+    assert_eq!(alarms_in(&replayed), alarms_in(&live));
+    for field in ["error", "error_kind", "remedy"] {
+        assert_eq!(replayed["hosts"][3][field], live["hosts"][3][field]);
+    }
+    let redacted = home.text("--replay run --redact doctor --format json", 1);
+    assert!(live["hosts"][3]["error"].to_string().contains("gone") && !redacted.contains("gone"));
     assert_eq!(alarms_in(&home.json("--replay run --hosts a,c doctor", 0)), [""; 0]);
     assert_eq!(home.json("--replay run/b doctor", 1)["findings"][0]["id"], "pcie-link-slow");
     let summary = home.json("--replay run --hosts a,b summary", 0);
@@ -154,12 +172,15 @@ fn a_host_that_was_lost_while_recorded_does_not_pass_in_the_replay() {
     assert!(lines.by_ref().filter(|line| line["host"]["address"] == "b").nth(3).is_some());
     let hosts = hosts.with_script("b", "exit 255");
     kill_process(Pid::from_raw(hosts.agent_pid("b").unwrap()).unwrap(), Signal::KILL).unwrap();
-    assert!(lines.by_ref().filter(|line| line["host"]["address"] == "a").nth(35).is_some());
+    assert!(lines.any(|line| line["host"]["error_kind"] == "lost"));
     drop(lines);
     viewer.wait().unwrap();
     assert_eq!(alarms_in(&hosts.0.json("--replay run doctor", 1)), ["host-unchecked on b"]);
     assert_eq!(hosts.0.json("--replay run summary", 1)["hosts"][1]["error_kind"], "lost");
     hosts.0.json("--replay run --hosts b summary", 0);
+    let replayed = lines_of(&hosts.0.text("--replay run stat --format json", 1));
+    let lost = replayed.iter().rfind(|line| line["host"]["address"] == "b").unwrap();
+    assert_eq!((&lost["host"]["error_kind"], &lost["simulated"]), (&"lost".into(), &true.into()));
 }
 
 #[test]
@@ -168,4 +189,13 @@ fn a_finding_that_is_ignored_is_named_and_does_not_return_under_another_id() {
     let hosts = Hosts::new().with("a b c", &based("h100-nvl", "")).with("d", &bad);
     let report = hosts.json("--hosts a,b,c,d doctor --ignore pcie-link-slow", 0);
     assert_eq!(report["ignored"][0]["id"], "pcie-link-slow");
+    assert!(
+        report["sentence"].as_str().unwrap().contains("4 hosts, apart from 1 ignored"),
+        "{report}"
+    );
+    let line = hosts.text("--hosts a,d doctor --ignore pcie-link-slow --format line", 0);
+    assert!(
+        line.starts_with("OK: no fault or warning on 2 hosts, apart from 1 ignored."),
+        "{line}"
+    );
 }

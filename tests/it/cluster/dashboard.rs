@@ -10,7 +10,7 @@ fn start(arguments: &[&str]) -> Pty {
     Pty::start(tempfile::tempdir().expect("a folder"), env!("CARGO_BIN_EXE_gpulinktop"), arguments)
 }
 
-fn watch(hosts: &Hosts, more: &[&str]) -> Pty {
+pub fn watch(hosts: &Hosts, more: &[&str]) -> Pty {
     start(&[&["--demo=m.toml", "--interval=200ms", &hosts.via()], more].concat())
 }
 
