@@ -108,11 +108,11 @@ impl HostStat<'_> {
                 Ok((has_passed, None)) => return has_passed && !self.is_absent,
                 Ok((_, Some(trouble))) | Err(trouble) => trouble,
             };
-            if self.cluster.roster.has_job_ended() {
-                return self.has_answered;
-            }
             if run.interrupt.is_raised() {
                 return self.has_answered && !self.is_absent;
+            }
+            if self.cluster.roster.has_job_ended() {
+                return self.has_answered;
             }
             self.is_absent = true;
             self.print_absence(&trouble);
