@@ -84,3 +84,18 @@ fn a_version_1_cluster_recording_gives_the_figures_of_each_host() {
     }
     assert!(home.text("--replay run doctor", 0).contains("on 2 hosts"));
 }
+
+/// One of three simulated hosts was killed while this was recorded, and another was never reached.
+#[test]
+fn a_version_1_cluster_recording_keeps_why_each_host_failed() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lost-hosts-v1");
+    let home = Home::new();
+    std::os::unix::fs::symlink(folder, home.path().join("run")).unwrap();
+    let report = home.json("--replay run doctor", 1);
+    let kinds = [0, 1, 2].map(|host| report["hosts"][host]["error_kind"].as_str());
+    assert_eq!(kinds, [None, Some("lost"), Some("unreachable")]);
+    assert_eq!(
+        report["hosts"][2]["error"],
+        "ssh: connect to host down port 22: Connection refused"
+    );
+}
