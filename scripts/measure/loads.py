@@ -192,12 +192,14 @@ def beside_nvbandwidth(bench: Bench) -> None:
         figures, their_time = nvbandwidth(bench, quick)
         results, our_time = bench.json("bench", "quick")
         times.append((our_time, their_time))
-        theirs.append(figures + nvbandwidth(bench, kernels)[0])
+        theirs.append(figures + nvbandwidth(bench, kernels)[0] + figures[2:4])
         # 512 MiB is nvbandwidth's size.
         specs = (f"{ends},engine=kernel,size=512MiB" for ends in ("host:0", "0:host"))
         by_kernel = [rates(bench.json("bench", "--load", spec)[0])[0] for spec in specs]
-        ours.append(rates(results) + by_kernel)
-    for index, name in enumerate(quick + kernels):
+        both_ways = rates(bench.json("bench", "--load", "host:0,both,size=512MiB")[0])
+        ours.append(rates(results) + by_kernel + both_ways)
+    at_their_size = [f"{name}, ours at 512 MiB" for name in quick[2:4]]
+    for index, name in enumerate(quick + kernels + at_their_size):
         mine, peer = [run[index] for run in ours], [run[index] for run in theirs]
         bench.note(f"{name}: ours {[round(rate, 1) for rate in mine]}, nvbandwidth {peer}")
         ratio = statistics.median(a / b for a, b in zip(mine, peer, strict=True))
