@@ -121,6 +121,18 @@ fn slow_copies_behind_kernels_are_no_problem_and_launches_are_not_copies() {
     assert_shape(&launches, 0, shape(Host, Some(TinyKernels), None));
 }
 
+/// The first rate is that of a real job on an H200 whose host is quick to supply pages.
+#[test]
+fn fresh_memory_on_a_quick_host_is_still_told_from_pageable_memory() {
+    for (rate, cause) in [("2.14GB/s", FreshHostMemory), ("4GB/s", PageableMemory)] {
+        let step = format!(
+            "[{{ time = '25ms', kernels = 'mixed' }}, {{ time = '80ms', out = '{rate}' }}]"
+        );
+        let simulation = scoped(&one_job("h100-vm", &step), &[0]);
+        assert_verdict(&simulation, 0, shape(SlowCopies, Some(cause), None));
+    }
+}
+
 #[test]
 fn a_step_with_several_evenly_spaced_copies_is_one_step() {
     let phases =

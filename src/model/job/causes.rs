@@ -4,9 +4,12 @@ use super::evidence::Evidence;
 use super::link_use::{LinkUse, SLOWER_THAN_PAGEABLE};
 use super::verdict::Bound;
 use crate::sample::{Experiment, keywords};
+use crate::units::Rate;
 
 /// Copies that reach this share of what the link gives may well be pinned, on a crowded path.
 const AS_FAST_AS_A_SHARED_PATH: f64 = 0.35;
+/// Copies out gave 1.1 to 2.1 GB/s into fresh memory, by host, and 7.7 or more into pageable memory.
+const AS_SLOW_AS_FRESH_MEMORY: Rate = Rate::gb(3.0);
 /// A share of the time that is worth a remedy of its own.
 const WORTH_MENDING: f64 = 0.1;
 
@@ -119,7 +122,7 @@ fn of_slow_copies(evidence: &Evidence, link: LinkUse) -> Vec<LikelyCause> {
     let is_very_slow = link.main_rate() < SLOWER_THAN_PAGEABLE;
     if evidence.are_kernels_stalled() {
         vec![ManagedMemory, MappedMemory, PageableMemory]
-    } else if link.is_mostly_out() && is_very_slow {
+    } else if link.is_mostly_out() && link.main_rate() < AS_SLOW_AS_FRESH_MEMORY {
         vec![FreshHostMemory, SmallCopies, PageableMemory]
     } else if is_very_slow || copy_engines_dawdle(evidence, link) {
         vec![SmallCopies, PageableMemory]

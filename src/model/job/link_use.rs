@@ -16,7 +16,7 @@ const MOST_READ_REQUESTS: f64 = 0.25;
 const MOST_ACKNOWLEDGEMENTS: f64 = 0.03;
 /// A sample with less than this share of a neighbour's rate was active for only part of its time.
 const PARTLY_ACTIVE: f64 = 0.4;
-/// Pageable memory gave 4 to 10 GB/s. Fresh memory gave 1.1, and copies of 4 KiB gave 0.4.
+/// Pageable memory gave 4 GB/s or more, and copies of 4 KiB gave 0.4 to 1.2.
 pub const SLOWER_THAN_PAGEABLE: Rate = Rate::gb(2.0);
 /// A direction that is active for less than this share of the time has no rate worth giving.
 const LEAST_SHARE: f64 = 0.002;
