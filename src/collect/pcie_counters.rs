@@ -44,8 +44,8 @@ const QUIET_BEFORE_REST: Duration = Duration::from_secs(1);
 /// one this often sees it in time.
 const VACANCY_CHECK_EVERY: Duration = Duration::from_millis(160);
 const RESTING_POLL_EVERY: Duration = Duration::from_millis(1500);
-/// A larger gain during a rest means that something unseen is copying, and may have wrapped.
-const MOST_GAIN_AT_REST: Bytes = Bytes::mib(256);
+/// A larger gain on a link that was quiet means that something is copying, and may have wrapped.
+const MOST_GAIN_WHILE_QUIET: Bytes = Bytes::mib(256);
 
 /// The counters, and the moments between which they were read.
 #[derive(Clone, Copy)]
@@ -136,6 +136,19 @@ struct PollingState {
 }
 
 impl PollingState {
+    fn after(first: Poll) -> Self {
+        Self {
+            last: first,
+            recent_rate: Duplex::default(),
+            uncollected: Counted::default(),
+            failure: None,
+            late_polls: 0,
+            quiet_since: first.answered,
+            resting_with: None,
+            is_stopped: false,
+        }
+    }
+
     fn apply(&mut self, poll: Poll, ceiling: Rate) {
         // Two threads poll, and the one that read first may get here second.
         if poll.answered < self.last.answered {
@@ -149,9 +162,7 @@ impl PollingState {
         self.late_polls = self.late_polls << 1 | u32::from(is_late);
         let bytes = match gain {
             CounterGain::Certain(bytes) => Some(bytes),
-            CounterGain::AtLeast(bytes) if is_resting && bytes.larger() <= MOST_GAIN_AT_REST => {
-                Some(bytes)
-            }
+            CounterGain::AtLeast(bytes) if self.has_stayed_quiet(bytes, time) => Some(bytes),
             CounterGain::AtLeast(_) | CounterGain::Reset => None,
         };
         match bytes {
@@ -167,6 +178,16 @@ impl PollingState {
         if bytes.is_none_or(|bytes| bytes.larger() > QUIET.bytes_in(time) + Bytes::mib(1)) {
             self.end_rest();
         }
+    }
+
+    /// Tells whether a gain over a span that is too long to be sure of can be believed all the same.
+    /// A process that makes its context holds up the polls, and leaving that idle time out would raise
+    /// the rate of the copies that follow it.
+    fn has_stayed_quiet(&self, gain: Duplex<Bytes>, time: Duration) -> bool {
+        let expected_gain = self.recent_rate.map(|rate| rate.bytes_in(time));
+        let was_quiet =
+            self.resting_with.is_some() || expected_gain.larger() <= MOST_GAIN_WHILE_QUIET;
+        was_quiet && gain.larger() <= MOST_GAIN_WHILE_QUIET
     }
 
     fn end_rest(&mut self) {
@@ -262,20 +283,10 @@ impl CounterPoller {
     /// `ceiling` is the most that the link can carry, which decides how soon a counter can wrap.
     pub fn start(gpu: &GpuHandle, ceiling: Rate) -> Reading<Self> {
         let first = Poll::take(gpu, Priority::Urgent)?;
-        let state = PollingState {
-            last: first,
-            recent_rate: Duplex::default(),
-            uncollected: Counted::default(),
-            failure: None,
-            late_polls: 0,
-            quiet_since: first.answered,
-            resting_with: None,
-            is_stopped: false,
-        };
         let counters = Arc::new(Counters {
             gpu: gpu.clone(),
             ceiling,
-            state: Mutex::new(state),
+            state: Mutex::new(PollingState::after(first)),
             changed: Signal::default(),
         });
         let polled = Arc::clone(&counters);
@@ -337,6 +348,21 @@ mod tests {
             at(69, 20, 20).gain_since(at(0, 10, 10), GEN5, IDLE),
             CounterGain::AtLeast(bytes)
         );
+    }
+
+    /// The milliseconds that are counted from polls at 50 and 170 ms, the second of which is late.
+    fn time_counted(rx_at_first: u32, rx_at_second: u32) -> u128 {
+        let mut state = PollingState::after(at(0, 0, 0));
+        state.apply(at(50, rx_at_first, 1000), GEN5);
+        state.apply(at(170, rx_at_second, 2000), GEN5);
+        state.uncollected.totals.covered.as_millis()
+    }
+
+    #[test]
+    fn a_late_poll_counts_only_on_a_link_that_was_and_is_quiet() {
+        assert_eq!(time_counted(1000, 20_000_000), 170);
+        assert_eq!(time_counted(1000, 1_000_000_000), 50);
+        assert_eq!(time_counted(1_800_000_000, 1_820_000_000), 50);
     }
 
     #[test]
