@@ -29,6 +29,7 @@ const RECORDED_FOR: Duration = Duration::from_secs(30);
 const SETTLING: Duration = Duration::from_secs(3);
 const MEASURED_FOR: Duration = Duration::from_secs(12);
 const HOSTS: usize = 256;
+const PAIRS: usize = 7;
 
 #[derive(Serialize, Deserialize)]
 struct StreamPiece {
@@ -137,6 +138,30 @@ fn watch(hosts: usize, stream: &Path, more: &[&str]) -> Outcome<ViewerCost> {
     Ok(cost)
 }
 
+/// The costs of a viewer of all the hosts, and of one with a quarter of them.
+struct PairOfViewers {
+    few: ViewerCost,
+    many: ViewerCost,
+}
+
+impl PairOfViewers {
+    fn growth_of_cpu(&self) -> f64 {
+        self.many.percent_of_core / self.few.percent_of_core
+    }
+}
+
+/// A shared machine's speed drifts by more than the margin of the target, so one pair says little.
+fn median_pair(stream: &Path) -> Outcome<PairOfViewers> {
+    let mut pairs = Vec::new();
+    for _ in 0..PAIRS {
+        let (few, many) = (watch(HOSTS / 4, stream, &[])?, watch(HOSTS, stream, &[])?);
+        println!("CPU of a pair: {:.2}% and {:.2}%", few.percent_of_core, many.percent_of_core);
+        pairs.push(PairOfViewers { few, many });
+    }
+    pairs.sort_by(|one, other| one.growth_of_cpu().total_cmp(&other.growth_of_cpu()));
+    Ok(pairs.swap_remove(PAIRS / 2))
+}
+
 /// The memory that the hosts' histories gain until they are full, after six hours.
 fn growth_of_history(pieces: &[StreamPiece]) -> Outcome<f64> {
     let (mut decoder, mut brief) = (StreamDecoder::default(), None);
@@ -178,7 +203,8 @@ fn main() -> Outcome<ExitCode> {
     let [briefs_file, whole_file] = ["briefs", "whole"].map(|name| folder.path().join(name));
     std::fs::write(&briefs_file, serde_json::to_vec(&briefs)?)?;
     std::fs::write(&whole_file, serde_json::to_vec(&whole)?)?;
-    let (few, many) = (watch(HOSTS / 4, &briefs_file, &[])?, watch(HOSTS, &briefs_file, &[])?);
+    let pair = median_pair(&briefs_file)?;
+    let PairOfViewers { few, many } = &pair;
     let growth = growth_of_history(&briefs)?;
     let met = [
         report("a host sends, for the overview", kilobytes_a_second(&briefs), "kB/s", 5.0),
@@ -192,12 +218,7 @@ fn main() -> Outcome<ExitCode> {
             300.0,
         ),
         report("256 hosts: the slowest of 100 keys", many.slowest_key_ms, "ms", 20.0),
-        report(
-            "CPU for 256 hosts over that for 64",
-            many.percent_of_core / few.percent_of_core,
-            "times",
-            4.0,
-        ),
+        report("CPU for 256 hosts over that for 64", pair.growth_of_cpu(), "times", 4.0),
         report(
             "memory for 256 hosts over that for 64",
             many.resident_mib / few.resident_mib,
