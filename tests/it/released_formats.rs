@@ -69,12 +69,18 @@ fn a_machine_file_still_gives_its_wiring_job_and_fault() {
     assert!(gpu.frame.links[2].errors.unwrap().crc > 0);
 }
 
+/// In this home, the folder `run` is the fixture.
+fn home_with_cluster(fixture: &str) -> Home {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
+    let home = Home::new();
+    std::os::unix::fs::symlink(folder, home.path().join("run")).expect("a link");
+    home
+}
+
 /// Two agents on one real H200 recorded this, beside a job that copies from pageable memory.
 #[test]
 fn a_version_1_cluster_recording_gives_the_figures_of_each_host() {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/h200-cluster-v1");
-    let home = Home::new();
-    std::os::unix::fs::symlink(folder, home.path().join("run")).unwrap();
+    let home = home_with_cluster("h200-cluster-v1");
     let summary = home.json("--replay run summary", 0);
     let hosts = summary["hosts"].as_array().unwrap();
     assert_eq!(hosts.len(), 2);
@@ -88,9 +94,7 @@ fn a_version_1_cluster_recording_gives_the_figures_of_each_host() {
 /// One of three simulated hosts was killed while this was recorded, and another was never reached.
 #[test]
 fn a_version_1_cluster_recording_keeps_why_each_host_failed() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lost-hosts-v1");
-    let home = Home::new();
-    std::os::unix::fs::symlink(folder, home.path().join("run")).unwrap();
+    let home = home_with_cluster("lost-hosts-v1");
     let report = home.json("--replay run doctor", 1);
     let kinds = [0, 1, 2].map(|host| report["hosts"][host]["error_kind"].as_str());
     assert_eq!(kinds, [None, Some("lost"), Some("unreachable")]);
